@@ -1,0 +1,5 @@
+"""Choose training data in DuckDB."""
+
+from daml_sql.errors import DamlError, DamlWarning
+
+__all__ = ["DamlError", "DamlWarning"]

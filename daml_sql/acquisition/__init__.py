@@ -1,0 +1,1 @@
+"""The acquisition loop and its policies. Arrays in, arrays out."""

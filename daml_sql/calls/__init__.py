@@ -1,0 +1,1 @@
+"""Finds calls in SQL text and splices their results back."""

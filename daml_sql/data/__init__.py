@@ -1,0 +1,1 @@
+"""From relations to arrays: scanning, row keys and encoding."""

@@ -1,0 +1,1 @@
+"""Estimators, online updates and metrics. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The state schema and its views, as SQL files."""
