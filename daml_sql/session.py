@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import duckdb
+
 from daml_sql.errors import DamlError
+from daml_sql.quoting import identifier
 
 if TYPE_CHECKING:
-    import duckdb
-    import pyarrow as pa
-
+    from daml_sql.progress import Progress
     from daml_sql.store.state import State
 
 Arguments = Mapping[str, Any]
@@ -40,22 +41,41 @@ class Session:
     estimators: Mapping[str, object]
     interrupted: threading.Event = field(default_factory=threading.Event)
     cleanup: ExitStack = field(default_factory=ExitStack)
+    display: Progress | None = None
 
     def progress(self, step: str, done: float = 0, total: float | None = None) -> None:
         """Report where the call is. This is also where an interrupt takes effect, so long work calls it often."""
         if self.interrupted.is_set():
             raise DamlError("interrupted")
+        if self.display is not None:
+            self.display.show(step, done, total)
 
-    def temp_table(self, query: str) -> str:
+    def temp_table(self, query: str, name: str | None = None) -> str:
         """Store a query's rows until the call ends, and return the table's name."""
-        name = f"temp.main.daml_scratch_{uuid.uuid4().hex}"
+        name = f"temp.main.{scratch_name() if name is None else identifier(name)}"
         self.con.execute(f"CREATE TEMP TABLE {name} AS {query}")
         self.cleanup.callback(self.con.execute, f"DROP TABLE IF EXISTS {name}")
         return name
 
-    def temp_view(self, rows: pa.Table) -> str:
+    def temp_view(self, rows: object, name: str | None = None) -> str:
         """Make Arrow data readable from SQL until the call ends, and return its name."""
-        name = f"daml_scratch_{uuid.uuid4().hex}"
+        name = name or scratch_name()
         self.con.register(name, rows)
         self.cleanup.callback(self.con.unregister, name)
         return name
+
+
+def scratch_name() -> str:
+    return f"daml_scratch_{uuid.uuid4().hex}"
+
+
+@contextmanager
+def closing(cleanup: ExitStack) -> Iterator[ExitStack]:
+    """After a failure the transaction may be aborted. Its rollback then cleans up, and the first error must show."""
+    try:
+        yield cleanup
+    except BaseException:
+        with suppress(duckdb.Error):
+            cleanup.close()
+        raise
+    cleanup.close()

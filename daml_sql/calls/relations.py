@@ -1,0 +1,84 @@
+"""Turns the names, paths and Python objects that stand for rows into queries."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+import duckdb
+
+from daml_sql.calls.tokens import QUERY_STARTS, Tokens, dotted_name
+from daml_sql.errors import DamlError
+from daml_sql.quoting import identifier, literal
+from daml_sql.session import Session, scratch_name
+
+_READERS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
+_SUFFIX = re.compile(rf"\.({'|'.join(_READERS)})(\.gz|\.zst)?$", re.IGNORECASE)
+
+
+def query_for(session: Session, value: Any, with_filename: bool) -> str:
+    """The query for an argument's value. `with_filename` adds that column to rows that come from files."""
+    if isinstance(value, os.PathLike):
+        return _read_files([os.fspath(value)], with_filename)
+    if isinstance(value, list | tuple) and value and all(isinstance(path, str | os.PathLike) for path in value):
+        return _read_files([os.fspath(path) for path in value], with_filename)
+    if holds_rows(value):
+        return f"SELECT * FROM {expose(session, scratch_name(), value)}"
+    if not isinstance(value, str) or not value.strip():
+        raise DamlError(f"it must be a table, a query in brackets, a file path or a DataFrame, not {value!r:.80}")
+    tokens = Tokens(value)
+    parts = dotted_name(tokens)
+    if len(tokens) == 2 * len(parts) - 1 and is_in_catalog(session.con, *parts):
+        return f"SELECT * FROM {identifier(*parts)}"
+    if _is_query(tokens) and not is_in_catalog(session.con, value):
+        kinds = [statement.type.name for statement in session.con.extract_statements(value)]
+        if kinds not in (["SELECT"], ["MULTI"]):  # a PIVOT is several statements in one
+            raise DamlError("it must be one query that only reads")
+        return value
+    return _read_files([value], with_filename)
+
+
+def _is_query(tokens: Tokens) -> bool:
+    first = next((token for token in tokens if token.word != "("), None)
+    if first is None or first.word not in QUERY_STARTS or len(tokens) == 1:
+        return False
+    return bool(first.space) or tokens.word(tokens.index(first) + 1) in ("(", "*")
+
+
+def _read_files(paths: list[str], with_filename: bool) -> str:
+    suffix = _SUFFIX.search(paths[0])
+    if suffix is None:
+        if len(paths) > 1:
+            raise DamlError(f"a list of files must end in .{', .'.join(_READERS)}. Otherwise use a table function")
+        return f"SELECT * FROM {literal(paths[0])}"
+    arguments = [literal(paths[0]) if len(paths) == 1 else f"[{', '.join(map(literal, paths))}]"]
+    if len(paths) > 1 or re.search(r"[*?\[]", paths[0]):
+        arguments.append("union_by_name := true")  # files in a lake differ in the order and number of their columns
+    if with_filename:
+        arguments.append("filename := true")
+    return f"SELECT * FROM read_{_READERS[suffix[1].lower()]}({', '.join(arguments)})"
+
+
+def is_in_catalog(con: duckdb.DuckDBPyConnection, *parts: str) -> bool:
+    """Unlike a query on the name, this finds neither Python variables nor files."""
+    try:
+        con.sql(f"FROM pragma_table_info({literal(identifier(*parts))})")
+    except (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException):
+        return False
+    return True
+
+
+def holds_rows(value: object) -> bool:
+    library = type(value).__module__.partition(".")[0]
+    if isinstance(value, duckdb.DuckDBPyRelation) or hasattr(type(value), "__arrow_c_stream__"):
+        return True
+    return library in ("pyarrow", "polars") and hasattr(type(value), "schema")
+
+
+def expose(session: Session, name: str, rows: Any) -> str:
+    """Let SQL read a Python object under a name, as often as it likes, until the call ends."""
+    rereadable = isinstance(rows, duckdb.DuckDBPyRelation) or any(hasattr(type(rows), a) for a in ("shape", "scanner"))
+    if rereadable:
+        return identifier(session.temp_view(rows, name))
+    return session.temp_table(f"FROM {session.temp_view(rows)}", name)

@@ -1,0 +1,127 @@
+"""Runs the calls in one statement, and then the statement over their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from threading import Event
+from typing import Any
+
+import duckdb
+
+from daml_sql.calls.arguments import Binder
+from daml_sql.calls.caller import Caller
+from daml_sql.calls.destination import keeps_existing_table, refuse_stored_calls, written_table
+from daml_sql.calls.find import SCORE, Call
+from daml_sql.calls.parameters import Parameters
+from daml_sql.calls.score import Scores
+from daml_sql.calls.state_names import locate_state_tables
+from daml_sql.calls.tokens import Tokens
+from daml_sql.errors import DamlError, DamlWarning
+from daml_sql.functions import FUNCTIONS
+from daml_sql.progress import Progress
+from daml_sql.session import Relation, Session, closing, scratch_name
+from daml_sql.store.state import open_state
+from daml_sql.store.transaction import atomic
+
+MAX_NESTING = 16
+
+# Takes the edited statement and its parameters, and runs it to the end.
+Finish = Callable[[str, Any], Any]
+
+
+@dataclass(frozen=True)
+class Runner:
+    con: duckdb.DuckDBPyConnection
+    estimators: Mapping[str, object]
+    interrupted: Event
+
+    def run(self, tokens: Tokens, calls: list[Call], given: Any, caller: Caller, finish: Finish) -> Any:
+        refuse_stored_calls(tokens, calls[0].name)
+        if max(call.depth for call in calls) >= MAX_NESTING:
+            raise DamlError(f"calls nest at most {MAX_NESTING} deep. Store the inner results in tables")
+        parameters = Parameters(tokens, given)
+        self.interrupted.clear()
+        with self._failing_as(calls[0].name):
+            if keeps_existing_table(self.con, tokens):
+                calls = [replace(call, described=True) for call in calls]
+            stores = any(call.name != SCORE and not call.described for call in calls)
+            state = open_state(self.con, written_table(tokens), stores)
+        locate_state_tables(self.con, tokens)
+        with atomic(self.con, lambda: state.written), closing(ExitStack()) as cleanup:
+            binder = Binder(
+                Session(self.con, state, self.estimators, self.interrupted, cleanup), tokens, parameters, caller
+            )
+            scores = Scores(binder)
+            try:
+                for call in calls:
+                    with self._failing_as(call.name):
+                        if call.name == SCORE:
+                            scores.splice(call)
+                        else:
+                            _splice(tokens, call, _result_table(binder, call))
+                values = parameters.remaining()
+                return finish(str(tokens), values)
+            except duckdb.Error:
+                if scores.failure is None:
+                    raise
+                with self._failing_as(SCORE):
+                    raise scores.failure from None
+
+    @contextmanager
+    def _failing_as(self, function: str) -> Iterator[None]:
+        try:
+            yield
+        except DamlWarning:  # the caller made warnings into errors
+            raise
+        except Exception as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None  # DuckDB turns Ctrl-C during a query into an error of its own
+            if self.interrupted.is_set():
+                raise DamlError(f"{function}: interrupted") from error
+            is_explained = isinstance(error, DamlError | duckdb.Error)
+            message = str(error) if is_explained else f"{type(error).__name__}: {error}"
+            raise DamlError(message if message.startswith(function) else f"{function}: {message}") from error
+
+
+def _result_table(binder: Binder, call: Call) -> str:
+    """Run a call, and store its rows until the statement ends."""
+    function = FUNCTIONS[call.name]
+    table = f"temp.main.{scratch_name()}"
+    with Progress(call.name) as display, closing(ExitStack()) as cleanup:
+        session = replace(binder.session, cleanup=cleanup, display=display)
+        arguments = replace(binder, session=session).bind(call, function)
+        module = function.load()
+        step = module.describe if call.described or _is_dry_run(session, arguments) else module.run
+        query = step(session, arguments)
+        session.progress("storing the result")
+        session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
+        binder.session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
+    return table
+
+
+def _is_dry_run(session: Session, arguments: Mapping[str, Any]) -> bool:
+    """Whether an input was emptied on purpose, the way `dbt build --empty` does it. Owning nothing is ordinary."""
+    return any(
+        "where false limit 0" in value.sql.lower() and not session.con.sql(f"SELECT 1 FROM {value} LIMIT 1").fetchall()
+        for name, value in arguments.items()
+        if isinstance(value, Relation) and name != "owned"
+    )
+
+
+def _splice(tokens: Tokens, call: Call, table: str) -> None:
+    start, stop = call.start, call.stop
+    if tokens.word(start - 1) == "call":
+        tokens.replace(start - 1, stop, f"SELECT * FROM {table}")
+        return
+    if tokens.reads(stop, "with", "ordinality"):
+        table, stop = f"(SELECT *, row_number() OVER () AS ordinality FROM {table})", stop + 2
+    # A table function without an alias goes by its own name.
+    is_referred_to = any(tokens.reads(position, call.name, ".") for position in range(len(tokens)))
+    has_alias = tokens.word(start - 1) == ":" or any(
+        t.word == "as" or t.kind == "name" for t in tokens[stop : stop + 1]
+    )
+    is_argument = call.depth > 0 and tokens.word(start - 1) not in ("from", "join")
+    alias = f" AS {call.name}" if is_referred_to and not has_alias and not is_argument else ""
+    tokens.replace(start, stop, table + alias, "name")

@@ -1,0 +1,154 @@
+"""DuckDB's connection, with the SQL functions of this package."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+from duckdb import DuckDBPyConnection, DuckDBPyRelation, Statement
+
+from daml_sql.calls.caller import Caller
+from daml_sql.errors import DamlError
+from daml_sql.functions import FUNCTIONS
+from daml_sql.methods import Methods
+
+if TYPE_CHECKING:
+    from daml_sql.calls.script import Script
+
+BUILT_IN_ESTIMATORS = ("xgboost", "linear", "svm", "mlp", "lstm", "cnn")
+
+_TRIGGERS = ("daml", *(name for name in FUNCTIONS if not name.startswith("daml")))
+
+
+def connect(
+    database: str | os.PathLike[str] = ":memory:", read_only: bool = False, config: dict[str, Any] | None = None
+) -> Connection:
+    """Open a database, as `duckdb.connect` does."""
+    return Connection(duckdb.connect(os.fspath(database), read_only, config or {}))
+
+
+def wrap(con: DuckDBPyConnection | Connection) -> Connection:
+    """Add the functions to an open connection. Both share one transaction and one set of temp tables."""
+    if isinstance(con, Connection):
+        return con
+    if not isinstance(con, DuckDBPyConnection):
+        raise DamlError(f"wrap takes a DuckDB connection, not {type(con).__name__}")
+    return Connection(con)
+
+
+class Connection(Methods):
+    """Whatever is not defined here is DuckDB's own. `duckdb` is the connection underneath."""
+
+    def __init__(self, con: DuckDBPyConnection, estimators: dict[str, object] | None = None) -> None:
+        self.duckdb = con
+        self._estimators = {} if estimators is None else estimators
+        self._interrupted = threading.Event()
+        self._has_siblings = False
+
+    def execute(self, query: str | Statement, parameters: object = None) -> Self:
+        caller = Caller(sys._getframe(1))
+        if script := self._script(caller, query):
+            script.execute(parameters)
+        else:
+            caller.run(self.duckdb.execute, query, parameters)
+        return self
+
+    def executemany(self, query: str | Statement, parameters: Iterable[object] | None = None) -> Self:
+        caller = Caller(sys._getframe(1))
+        if script := self._script(caller, query):
+            script.execute_many(parameters)
+        else:
+            caller.run(self.duckdb.executemany, query, parameters)
+        return self
+
+    def sql(self, query: str | Statement, *, alias: str = "", params: object = None) -> DuckDBPyRelation:
+        """As DuckDB's, except that a statement with a call runs now, once, and the relation holds its rows."""
+        return self._sql(Caller(sys._getframe(1)), query, alias, params)
+
+    query = from_query = sql
+
+    def table(self, table_name: str) -> DuckDBPyRelation:
+        caller = Caller(sys._getframe(1))
+        if "daml." in table_name.lower() and (script := self._script(caller, f"FROM {table_name}")):
+            return script.relation("", None)
+        return caller.run(self.duckdb.table, table_name)
+
+    def cursor(self) -> Connection:
+        """Another connection to the same database, for another thread. It shares the registered estimators."""
+        cursor = Connection(self.duckdb.cursor(), self._estimators)
+        self._has_siblings = cursor._has_siblings = True
+        return cursor
+
+    duplicate = cursor
+
+    def begin(self) -> Self:
+        return self.execute("BEGIN TRANSACTION")
+
+    def interrupt(self) -> None:
+        """Stop the running statement. DuckDB's own interrupt is lost while a call is in Python code."""
+        self._interrupted.set()
+        self.duckdb.interrupt()
+
+    def register_estimator(self, name: str, estimator: object) -> None:
+        """Let calls on this connection and its cursors use a scikit-learn, XGBoost or torch model by name."""
+        if not isinstance(name, str) or not name:
+            raise DamlError(f"an estimator's name must be a string that is not empty, not {name!r}")
+        if name.lower() in BUILT_IN_ESTIMATORS:
+            raise DamlError(
+                f"{name} is a built-in estimator. Choose a name other than {', '.join(BUILT_IN_ESTIMATORS)}"
+            )
+        self._estimators[name.lower()] = estimator
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.duckdb.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "duckdb":  # not set yet, as in a copy under way
+            raise AttributeError(name)
+        value = getattr(self.duckdb, name)
+        return self._forwarded(value) if callable(value) else value
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *dir(self.duckdb)})
+
+    def _forwarded(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def forward(*arguments: Any, **options: Any) -> Any:
+            result = Caller(sys._getframe(1)).run(method, *arguments, **options)
+            return self if result is self.duckdb else result
+
+        return forward
+
+    def _sql(self, caller: Caller, query: str | Statement, alias: str, params: object) -> DuckDBPyRelation:
+        if script := self._script(caller, query):
+            return script.relation(alias, params)
+        return caller.run(self.duckdb.sql, query, alias=alias, params=params)
+
+    def _script(self, caller: Caller, query: str | Statement) -> Script | None:
+        """None for SQL that goes to DuckDB as it is."""
+        text = query.query if isinstance(query, Statement) else query
+        if not isinstance(text, str):
+            return None
+        lowered = text.lower()
+        if self._has_siblings and lowered.lstrip().startswith(("begin", "start")):
+            self._create_state_ahead()
+        for trigger in _TRIGGERS:
+            if trigger in lowered:
+                from daml_sql.calls.script import read_script
+                from daml_sql.calls.statement import Runner
+
+                return read_script(Runner(self.duckdb, self._estimators, self._interrupted), caller, text)
+        return None
+
+    def _create_state_ahead(self) -> None:
+        """Open transactions that each had to create the state would conflict, so it is made before they begin."""
+        from daml_sql.store.state import catalog_to_read
+
+        catalog_to_read(self.duckdb, None)
+        self._has_siblings = False

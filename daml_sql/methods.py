@@ -1,0 +1,49 @@
+"""Each SQL function as a Python method."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Unpack
+
+from duckdb import DuckDBPyRelation
+
+from daml_sql.calls.caller import Caller
+from daml_sql.options import AcquireOptions, ModelOptions, RelationLike
+from daml_sql.quoting import identifier
+
+
+class Methods:
+    """A relation may be a name, a path, a query's text, or a pandas, Arrow or DuckDB object."""
+
+    def acquire(self, pool: RelationLike, model: str, k: int, **options: Unpack[AcquireOptions]) -> DuckDBPyRelation:
+        """The k rows of the pool that most improve the model, in the order acquired."""
+        return self._call("acquire", pool, model, k, **options)
+
+    def daml_create_model(self, name: str, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
+        """Train a model and store it. The same name again makes a new version."""
+        return self._call("daml_create_model", name, **options)
+
+    def daml_drop_model(self, name: str) -> DuckDBPyRelation:
+        """Delete every version of a stored model."""
+        return self._call("daml_drop_model", name)
+
+    def daml_predict(self, model: str, rows: RelationLike, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
+        """The rows with `daml_prediction` and, for a classifier, `daml_probability`."""
+        return self._call("daml_predict", model, rows, **options)
+
+    def daml_evaluate(self, model: str, rows: RelationLike, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
+        """The model's metrics on labelled rows."""
+        return self._call("daml_evaluate", model, rows, **options)
+
+    create_model = daml_create_model
+    drop_model = daml_drop_model
+    predict = daml_predict
+    evaluate = daml_evaluate
+
+    def _call(self, function: str, /, *positional: Any, **options: Any) -> DuckDBPyRelation:
+        arguments = ["?"] * len(positional) + [f"{identifier(name)} := ?" for name in options]
+        query = f"SELECT * FROM {function}({', '.join(arguments)})"
+        return self._sql(Caller(sys._getframe(2)), query, "", [*positional, *options.values()])
+
+    def _sql(self, caller: Caller, query: Any, alias: str, params: object) -> DuckDBPyRelation:
+        raise NotImplementedError
