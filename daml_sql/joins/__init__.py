@@ -1,0 +1,1 @@
+"""Counts and samples the rows of a join without building it."""
