@@ -1,6 +1,9 @@
 """What the package raises and warns."""
 
+import sys
+import traceback
 import warnings
+from itertools import takewhile
 
 
 class DamlError(Exception):
@@ -12,4 +15,7 @@ class DamlWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, DamlWarning, stacklevel=2)
+    """Points at the user's own line, however deep in the package the cause lies."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    depth = sum(1 for _ in takewhile(lambda module: module.startswith(("daml_sql.", "functools")), callers))
+    warnings.warn(message, DamlWarning, stacklevel=depth + 1)

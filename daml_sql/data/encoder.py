@@ -1,0 +1,160 @@
+"""Turns a relation's rows into `Rows`. It is fitted once and stored with the model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from daml_sql.data.columns import Column, Columns
+from daml_sql.data.features import FEATURE_CLASSES, Feature
+from daml_sql.data.fitting import check_width, fit_features
+from daml_sql.data.labels import Label, is_labelled
+from daml_sql.errors import DamlError
+from daml_sql.quoting import identifier
+from daml_sql.rows import Array, Block, Rows
+from daml_sql.session import Session
+
+MAX_COLUMNS = 10_000
+WEIGHT = "daml_weight"
+NULLS = {"text": "VARCHAR", "texts": "VARCHAR[]", "numbers": "DOUBLE[]", "blob": "BLOB"}
+
+
+def choose_columns(
+    train: Columns, label: str, features: Sequence[str] | None, exclude: Sequence[str], ignore: Sequence[str] = ()
+) -> list[Column]:
+    """The feature columns, in the order of `train`. Names in `ignore` need not exist."""
+    train.require(label, "label")
+    named = {train.require(name, "features").name for name in features or ()}
+    if train[label].name in named:
+        raise DamlError(f"features: {label!r} is the label, so it cannot be a feature")
+    barred = {name.lower() for name in (label, *ignore, *(train.require(name, "exclude").name for name in exclude))}
+    chosen = [
+        column
+        for column in train
+        if (features is None or column.name in named)
+        and column.name.lower() not in barred
+        and not column.name.lower().startswith("daml_")
+    ]
+    if len(chosen) > MAX_COLUMNS:
+        raise DamlError(f"{len(chosen):,} feature columns is past the limit of {MAX_COLUMNS:,}; put them in one list")
+    for column in chosen:
+        if column.kind in ("other", "blob"):
+            raise DamlError(
+                f"column {column.name!r} is {column.type}, which cannot be a feature. Features are numbers, booleans, "
+                "text, times, and lists of numbers or text; unpack the column, or name it in exclude"
+            )
+    return chosen
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`columns` names every feature column. `features` encodes those that say something, sorted by name."""
+
+    label: Label
+    columns: list[str]
+    features: list[Feature]
+    keeps_raw: bool = False
+
+    @classmethod
+    def fit(
+        cls, session: Session, tables: list[Columns], label: Label, columns: list[Column], keeps_raw: bool = False
+    ) -> Encoder:
+        """Fit on the labelled rows of the training table and any others. They are read into memory."""
+        typed = sorted((column for column in columns if column.kind != "null"), key=lambda column: column.name.lower())
+        parts = []
+        for table in tables:
+            found = [table.require(column.name, "features") for column in typed]
+            select = [
+                # A column of another kind is an error only if it turns out to be used.
+                f"{other.plain() if other.kind == column.kind else _null(column.kind)} AS c{i}"
+                for i, (column, other) in enumerate(zip(typed, found, strict=True))
+            ]
+            labelled = is_labelled(label.find(table))
+            parts.append(f"SELECT {', '.join([*select, '1'])} FROM {table.relation} WHERE {labelled}")
+        values = session.con.sql(" UNION ALL ".join(parts)).to_arrow_table()
+        features = [
+            feature for i, column in enumerate(typed) for feature in fit_features(column, values[i].combine_chunks())
+        ]
+        if not features:
+            raise DamlError(
+                f"{tables[0].relation.argument} has no usable feature: every column but the label is excluded, "
+                "constant, an identifier or free text"
+            )
+        check_width(sum(feature.width for feature in features))
+        return cls(label, [column.name for column in columns], features, keeps_raw)
+
+    @cached_property
+    def layout(self) -> tuple[Block, ...]:
+        stops = np.cumsum([feature.width for feature in self.features]).tolist()
+        return tuple(
+            Block(feature.column, feature.block, stop - feature.width, stop, tuple(getattr(feature, "shape", ())))
+            for feature, stop in zip(self.features, stops, strict=True)
+        )
+
+    @property
+    def width(self) -> int:
+        return self.layout[-1].stop
+
+    @property
+    def used(self) -> list[str]:
+        """The columns that the model reads."""
+        encoded = {feature.column for feature in self.features}
+        return [name for name in self.columns if self.keeps_raw or name in encoded]
+
+    def with_classes(self, more: list[str]) -> Encoder:
+        return replace(self, label=self.label.with_classes(more))
+
+    def select(self, columns: Columns) -> dict[str, str]:
+        """SQL, by result name, for what `encode` needs of the features. An absent column reads as NULL."""
+        select = {}
+        for i, feature in enumerate(self.features):
+            column = columns.matching(feature.column, feature.kind, feature.type)
+            absent = "NULL::DOUBLE" if feature.block == "number" else _null(feature.kind)
+            select[f"f{i}"] = feature.select(column) if column else absent
+        if self.keeps_raw:
+            select |= {f"r{i}": identifier(name) if name in columns else "NULL" for i, name in enumerate(self.columns)}
+        return select
+
+    def matrix(self, batch: pa.Table | pa.RecordBatch) -> Array:
+        """(rows, width), in column-major order."""
+        x = np.zeros((self.width, len(batch)), np.float32)
+        for i, (feature, block) in enumerate(zip(self.features, self.layout, strict=True)):
+            feature.fill(_whole(batch[f"f{i}"]), x[block.start : block.stop])
+        return x.T
+
+    def encode(self, batch: pa.Table | pa.RecordBatch) -> Rows:
+        """Rows from the columns that `select` names, and from `label` and `weight` where the batch has them."""
+        names = set(batch.schema.names)
+        y = self.label.encode(_whole(batch["label"])) if "label" in names else np.zeros(len(batch), np.int64)
+        weight = batch["weight"].to_numpy() if "weight" in names else None
+        raw = pa.table({name: batch[f"r{i}"] for i, name in enumerate(self.columns)}) if self.keeps_raw else None
+        return Rows(np.ascontiguousarray(self.matrix(batch)), y, len(self.label.classes), self.layout, weight, raw)
+
+    def to_json(self) -> str:
+        features = [{"class": type(feature).__name__, **vars(feature)} for feature in self.features]
+        return json.dumps(
+            {"label": asdict(self.label), "columns": self.columns, "features": features, "keeps_raw": self.keeps_raw}
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> Encoder:
+        data = json.loads(text)
+        features = [FEATURE_CLASSES[feature.pop("class")](**feature) for feature in data["features"]]
+        return cls(Label(**data["label"]), data["columns"], features, data["keeps_raw"])
+
+
+def select_list(select: dict[str, str]) -> str:
+    return ", ".join(f"{expression} AS {name}" for name, expression in select.items())
+
+
+def _null(kind: str) -> str:
+    return f"NULL::{NULLS.get(kind, 'DOUBLE')}"
+
+
+def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

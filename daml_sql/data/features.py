@@ -1,0 +1,132 @@
+"""How each kind of column becomes numbers. A feature is plain data, stored with the model as JSON."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daml_sql.data.columns import Column
+from daml_sql.errors import DamlError
+from daml_sql.rows import Array
+
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Feature(ABC):
+    column: str
+    kind: str
+    type: str
+
+    block: ClassVar[Literal["number", "category", "time", "list", "image"]]
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    def select(self, column: Column) -> str:
+        """SQL for the values that `fill` takes."""
+        return column.plain(single=column.element.id == "float")
+
+    @abstractmethod
+    def fill(self, values: pa.Array, out: Array) -> None:
+        """Write the encoding into `out`, which is (width, rows) and zero."""
+
+
+@dataclass(frozen=True)
+class Scaled(Feature):
+    """Numbers, less their median and over their standard deviation."""
+
+    centre: list[float]
+    scale: list[float]
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @abstractmethod
+    def numbers(self, values: pa.Array) -> Array:
+        """(width, rows), in the column's own units."""
+
+    def fill(self, values: pa.Array, out: Array) -> None:
+        # The subtraction is in float64, so that a huge offset costs no precision.
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = self.numbers(values) - np.array(self.centre)[:, None]
+            np.multiply(centred, 1 / np.array(self.scale)[:, None], out=out, casting="same_kind")
+        np.copyto(out, np.nan, where=np.isinf(out))
+
+
+@dataclass(frozen=True)
+class Number(Scaled):
+    block = "number"
+
+    def select(self, column: Column) -> str:
+        return f"TRY_CAST({column.sql} AS DOUBLE)" if self.kind == "text" else super().select(column)
+
+    def numbers(self, values: pa.Array) -> Array:
+        return values.to_numpy(zero_copy_only=False)[None]
+
+
+@dataclass(frozen=True)
+class Time(Scaled):
+    """An instant, its day of the year and of the week, and its time of day, all in UTC."""
+
+    block = "time"
+
+    def numbers(self, values: pa.Array) -> Array:
+        seconds = values.to_numpy(zero_copy_only=False)
+        days = np.floor(seconds / DAY)
+        return np.stack([seconds, days % 365.2425, (days + 3) % 7, seconds % DAY])
+
+
+@dataclass(frozen=True)
+class Vector(Scaled):
+    """A list or array, flattened. Lists of varying length are padded or cut to the longest in training."""
+
+    shape: list[int]
+    ragged: bool
+
+    block = "list"
+
+    def numbers(self, values: pa.Array) -> Array:
+        lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+        flat = values.flatten().to_numpy(zero_copy_only=False)
+        if (lengths == self.width).all():
+            return flat.reshape(-1, self.width).T
+        if not self.ragged and len(odd := lengths[(lengths != self.width) & (lengths > 0)]):
+            raise DamlError(f"column {self.column!r} has {self.width} values a row in train, but {odd[0]} here")
+        row = np.repeat(np.arange(len(values)), lengths)
+        position = np.arange(len(flat)) - (np.cumsum(lengths) - lengths)[row]
+        padded, fits = np.full((self.width, len(values)), np.nan), position < self.width
+        padded[position[fits], row[fits]] = flat[fits]
+        return padded
+
+
+@dataclass(frozen=True)
+class Category(Feature):
+    """One column per level, where NULL may be a level. With `other`, a last column takes every other value."""
+
+    levels: list[str | None]
+    other: bool
+
+    block = "category"
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + self.other
+
+    def fill(self, values: pa.Array, out: Array) -> None:
+        row = np.arange(len(values))
+        if self.kind == "texts":
+            row, values = pc.list_parent_indices(values).to_numpy(), values.flatten()
+        level = pc.index_in(values, pa.array(self.levels, values.type)).fill_null(len(self.levels)).to_numpy()
+        known = level < self.width
+        out[level[known], row[known]] = 1
+
+
+FEATURE_CLASSES: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Number, Time, Vector, Category)}

@@ -1,0 +1,95 @@
+"""Reads small labelled tables into memory, in an order that depends on their content alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from daml_sql.data.columns import Columns
+from daml_sql.data.encoder import WEIGHT, Encoder, select_list
+from daml_sql.data.labels import is_labelled
+from daml_sql.errors import DamlError, warn
+from daml_sql.rows import Array, Rows
+from daml_sql.session import Session
+
+HELD_OUT_ONE_IN = 4
+
+
+def labelled_query(session: Session, table: Columns, encoder: Encoder) -> str:
+    """What `Encoder.encode` needs of the rows that have a label and, where the table has `daml_weight`, a weight."""
+    argument, labelled = table.relation.argument, is_labelled(encoder.label.find(table))
+    select = encoder.select(table) | {"label": encoder.label.select(table)}
+    weight = f"coalesce({table[WEIGHT].sql}::DOUBLE, 1)" if WEIGHT in table else "1"
+    [(unlabelled, bad_weights)] = session.con.sql(
+        f"SELECT count(*) FILTER (NOT {labelled}), count(*) FILTER ({weight} < 0 OR NOT isfinite({weight}))"
+        f" FROM {table.relation}"
+    ).fetchall()
+    if bad_weights:
+        raise DamlError(f"{argument}: {WEIGHT} is negative or not finite in {bad_weights:,} rows")
+    if unlabelled:
+        warn(f"{argument}: left out {unlabelled:,} rows whose label {encoder.label.column!r} is NULL or NaN")
+    if WEIGHT in table:
+        select["weight"] = weight
+    return f"SELECT {select_list(select)} FROM {table.relation} WHERE {labelled} AND {weight} > 0"
+
+
+def read_labelled(session: Session, table: Columns, encoder: Encoder) -> Rows:
+    """Weights are scaled to mean 1."""
+    query = labelled_query(session, table, encoder)
+    if WEIGHT in table or encoder.keeps_raw:  # rows that encode alike can then still differ
+        query = f"SELECT * FROM ({query}) AS t ORDER BY hash(t)"
+    rows = encoder.encode(session.con.sql(query).to_arrow_table())
+    rows = rows.take(np.argsort(row_hashes(rows), kind="stable"))
+    return rows if rows.weight is None or not len(rows) else replace(rows, weight=rows.weight / rows.weight.mean())
+
+
+def row_hashes(rows: Rows, seed: int = 0) -> Array:
+    """A 64-bit hash of each row's encoded features and label."""
+    factors = _mix(np.arange(1, rows.x.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    sums = np.zeros(len(rows), np.uint64)
+    step = max(1, 2**18 // rows.x.shape[1])
+    for start in range(0, len(rows), step):
+        x = rows.x[start : start + step]
+        # Adding zero joins -0.0 with 0.0, and NaN has many spellings.
+        sums[start : start + step] = np.where(np.isnan(x), np.float32(np.inf), x + 0).view(np.uint32) @ factors
+    return _mix(_mix(sums + np.uint64(seed)) ^ (rows.y + 0.0).view(np.uint64))
+
+
+def _mix(values: Array) -> Array:
+    """SplitMix64."""
+    values = values * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))
+
+
+def hold_out(rows: Rows, seed: int, one_in: int = HELD_OUT_ONE_IN) -> tuple[Rows, Rows]:
+    """Split off a share of each class. Copies of a row stay together, and every class keeps a row on the first side."""
+    hashes = row_hashes(rows, seed)
+    held = np.zeros(len(rows), bool)
+    for group in range(rows.classes or 1):
+        members = np.flatnonzero(rows.y == group) if rows.classes else np.arange(len(rows))
+        members = members[np.argsort(hashes[members], kind="stable")]
+        if _repeats_by_nature(hashes[members]):
+            held[members[1::one_in]] = True
+        elif len(distinct := np.unique(hashes[members])) > 1:
+            held[members] = hashes[members] < distinct[max(1, len(distinct) // one_in)]
+        else:
+            held[members[1:2]] = True
+    if not held.any():
+        raise DamlError("no rows can be held out, since every class has just one; pass validation")
+    return rows.take(~held), rows.take(held)
+
+
+def drop_overlap(train: Rows, validation: Rows) -> Rows:
+    """Validation rows that are not training rows too, since those would inflate the score."""
+    hashes = row_hashes(validation)
+    shared = np.isin(hashes, row_hashes(train))
+    if not shared.any() or _repeats_by_nature(hashes):
+        return validation
+    warn(f"validation: left out {shared.sum():,} of {len(shared):,} rows that are also training rows")
+    return validation.take(~shared)
+
+
+def _repeats_by_nature(hashes: Array) -> bool:
+    """With a few coarse features, equal rows are separate observations and not copies."""
+    return 4 * len(np.unique(hashes)) < len(hashes)

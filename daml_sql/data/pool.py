@@ -1,0 +1,91 @@
+"""A pool of any size: its row keys, and a bounded sample that depends on its content and the seed alone."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from daml_sql.data.columns import INTEGERS, Column, Columns
+from daml_sql.errors import DamlError
+from daml_sql.session import Session
+
+# Added to the pool's own columns in a sample.
+KEY, COPIES = "daml__key", "daml__copies"
+
+
+def hash_of(expressions: Iterable[tuple[Column, str]]) -> str:
+    """SQL for one hash of several columns' values, whatever the order of the columns."""
+    ordered = sorted(expressions, key=lambda pair: pair[0].name.lower())
+    # DuckDB runs lists together when it hashes them, and gives an empty one the hash of NULL.
+    parts = (f"hash({sql}, len({sql}))" if column.depth else sql for column, sql in ordered)
+    return f"hash({', '.join(parts)})"
+
+
+def row_key(columns: Columns, key: Column | None, values: dict[str, str] | None = None) -> str:
+    """SQL for a BIGINT that names a row: an integer key itself, else a hash of the key or of the whole row.
+
+    `values` gives other SQL to stand for each column, by lower-case name.
+    """
+    named = [(column, values[column.name.lower()] if values else column.sql) for column in ([key] if key else columns)]
+    if key and key.type.id in INTEGERS:
+        return f"{named[0][1]}::BIGINT"
+    return f"({hash_of(named)} >> 1)::BIGINT"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A temp table of distinct pool rows, with their key and how many copies of each the pool holds."""
+
+    table: str
+    is_whole_pool: bool
+
+
+class Pool:
+    def __init__(self, session: Session, columns: Columns, labelled: str, key: str | None, seed: int) -> None:
+        self.session, self.columns, self.labelled, self.seed = session, columns, labelled, seed
+        self.key = columns.require(key, "key") if key else None
+        self.row_key = row_key(columns, self.key)
+        self.keyed = f"(SELECT *, {self.row_key} AS {KEY} FROM {columns.relation})"
+        salt = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:7], "big")
+        self.priority = f"hash(xor({KEY}, {salt}))"
+        counts = f"SELECT count(*), count(*) FILTER ({labelled}) FROM {columns.relation}"
+        [(self.rows, self.labelled_rows)] = session.con.sql(counts).fetchall()
+        self.scan = "streamed"
+
+    def check_key(self) -> None:
+        if not self.key:
+            return
+        repeated = self.session.con.sql(
+            f"SELECT {self.key.sql}::VARCHAR, count(*) FROM {self.columns.relation} GROUP BY {self.key.sql}"
+            f" HAVING count(*) > 1 OR {self.key.sql} IS NULL LIMIT 1"
+        ).fetchall()
+        for value, count in repeated:
+            problem = "is NULL" if value is None else f"is {value!r}"
+            raise DamlError(f"key {self.key.name!r} must be unique and never NULL, but {problem} in {count} pool rows")
+
+    def sample(self, size: int) -> Sample:
+        """At least the `size` labelled rows of lowest priority, or every row if the pool has few more than that."""
+        share = (size + 6 * size**0.5) / max(self.labelled_rows, 1)
+        while True:
+            whole = share >= 1 and self.rows <= 2 * size
+            cut = f" AND {self.priority} <= {int(share * 2**64)}" if share < 1 else ""
+            table = self.session.temp_table(self.distinct("true" if whole else self.labelled + cut))
+            [(found,)] = self.session.con.sql(f"SELECT count(*) FROM {table}").fetchall()
+            if found >= size or share >= 1:
+                return Sample(table, whole)
+            share *= 1.2 * size / max(found, 1)  # copies share a priority, so they thin the sample
+
+    def distinct(self, condition: str) -> str:
+        """A query for the distinct rows that meet a condition, in the form of a sample."""
+        firsts = ", ".join(f"first({column.sql}) AS {column.sql}" for column in self.columns)
+        rows = f"(SELECT * FROM {self.keyed} WHERE {condition})"
+        return f"SELECT {firsts}, {KEY}, count(*) AS {COPIES} FROM {rows} GROUP BY {KEY}"
+
+    def every_row(self, sample: Sample) -> str:
+        """All rows with their keys. A small pool is read only once, so it cannot change under the run."""
+        return repeated(sample.table, COPIES) if sample.is_whole_pool else self.keyed
+
+
+def repeated(table: str, times: str) -> str:
+    return f"(SELECT *, unnest(range({times})) AS daml__copy FROM {table})"

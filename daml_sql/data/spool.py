@@ -1,0 +1,22 @@
+"""Hands a stream of batches back to DuckDB in fixed memory."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+
+from daml_sql.session import Session
+
+
+def spool(session: Session, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+    """A view of the batches that can be read once, in order.
+
+    A connection cannot write while it streams a result, so they wait in a temporary file.
+    """
+    path = str(Path(session.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="daml-"))) / "spool.arrows")
+    with pa.OSFile(path, "wb") as sink, pa.ipc.new_stream(sink, schema) as stream:
+        for batch in batches:
+            stream.write_batch(batch)
+    source = session.cleanup.enter_context(pa.OSFile(path))
+    return session.temp_view(pa.ipc.open_stream(source))

@@ -1,0 +1,132 @@
+"""Clusters a pool: fit on a sample, then assign every row in one streamed pass, unless that was done before."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daml_sql.acquisition.clusterers.base import Clusterer, Count, fit_clusterer
+from daml_sql.acquisition.geometry import FIT_ROWS
+from daml_sql.data.candidates import Candidates
+from daml_sql.data.encoder import Encoder, select_list
+from daml_sql.data.pool import KEY, Pool
+from daml_sql.data.spool import spool
+from daml_sql.errors import DamlError
+from daml_sql.options import MAX_CLUSTERS
+from daml_sql.prediction import batch_rows
+from daml_sql.rows import Array
+from daml_sql.store.clusterings import cluster_sizes, find_clusterings, save_clustering
+from daml_sql.workers import Workers
+
+ASSIGNMENTS = pa.schema({"row_key": pa.int64(), "cluster": pa.int16()})
+CHUNK_CELLS = 250_000  # what fits in a core's cache
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """`clusters` holds each candidate's cluster, and `sizes` each cluster's rows in the whole pool."""
+
+    clustering_id: int | None
+    clusters: Array
+    sizes: Array
+
+
+@dataclass(frozen=True)
+class ByFeatures:
+    encoder: Encoder
+    clusterer: Clusterer
+
+    def __call__(self, batch: pa.RecordBatch) -> Array:
+        return self.assign(self.encoder.matrix(batch))
+
+    def assign(self, x: Array) -> Array:
+        chunks = np.array_split(x, 1 + x.size // CHUNK_CELLS)
+        return np.concatenate([self.clusterer.assign(chunk) for chunk in chunks])
+
+
+@dataclass(frozen=True)
+class BySource:
+    sources: list[str | None]
+
+    def __call__(self, batch: pa.RecordBatch) -> Array:
+        return self.assign(batch["source"])
+
+    def assign(self, values: pa.Array) -> Array:
+        found = pc.index_in(values, pa.array(self.sources, values.type))
+        if found.null_count:
+            raise DamlError("the pool gave other sources on a second reading; store it in a table first")
+        return found.to_numpy()
+
+
+def list_sources(pool: Pool, rows: str, source: str) -> list[str | None]:
+    column = pool.columns[source]
+    # As bytes, since a collation would merge names that the rows keep apart.
+    query = f"SELECT DISTINCT encode({column.sql}::VARCHAR) FROM {rows} LIMIT {MAX_CLUSTERS + 1}"
+    found = [None if name is None else name.decode() for (name,) in pool.session.con.sql(query).fetchall()]
+    if len(found) > MAX_CLUSTERS:
+        raise DamlError(f"source {column.name!r} has more than {MAX_CLUSTERS:,} values, which is the limit")
+    return sorted(found, key=lambda name: (name is None, name or ""))
+
+
+def cluster_pool(
+    pool: Pool, candidates: Candidates, encoder: Encoder, source: str | None, name: str, count: Count, workers: Workers
+) -> Clustering:
+    session, rows = pool.session, pool.every_row(candidates.sample)
+    session.progress("Clustering")
+    assign: ByFeatures | BySource
+    if source:
+        assign = BySource(list_sources(pool, rows, source))
+        select = {"source": f"{pool.columns[source].sql}::VARCHAR"}
+        name, clusters, total = "source", assign.assign(candidates.sources), len(assign.sources)
+        made_by: object = assign.sources
+    else:
+        base = np.flatnonzero(candidates.is_base)[:FIT_ROWS]
+        assign = ByFeatures(encoder, fit_clusterer(name, candidates.rows.x[base], count, pool.seed))
+        select = encoder.select(pool.columns)
+        clusters, total = assign.assign(candidates.rows.x), assign.clusterer.partition.count
+        # What the clusterer did is part of the recipe, so that no library upgrade can make a stored one stale.
+        made_by = [[vars(feature) for feature in encoder.features], count, pool.seed, clusters[base].tolist()]
+    recipe = _digest([name, made_by, total, pool.rows, pool.key and pool.key.name.lower(), source and source.lower()])
+    # Without a key, the row key is a hash of the whole row already.
+    content = f"hash({KEY}, {', '.join(select.values())})" if pool.key else KEY
+    if known := find_clusterings(session, recipe):
+        session.progress("Checking that the pool is unchanged")
+        [(fingerprint,)] = session.con.sql(f"SELECT sum({content}) FROM {rows}").fetchall()
+        if clustering_id := known.get(_fingerprint(fingerprint)):
+            return Clustering(clustering_id, clusters, cluster_sizes(session, clustering_id))
+    query = f"SELECT {select_list(select | {'row_key': KEY, 'content': content})} FROM {rows}"
+    sizes, fingerprint = np.zeros(total, np.int64), 0
+
+    def summarise(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
+        assigned = pa.record_batch([batch["row_key"], assign(batch).astype(np.int16)], ASSIGNMENTS)
+        return assigned, int(batch["content"].to_numpy().view(np.uint64).sum())
+
+    def assignments() -> Iterator[pa.RecordBatch]:
+        nonlocal sizes, fingerprint
+        for assigned, checksum in workers.stream(
+            summarise, session.con.sql(query).to_arrow_reader(batch_rows(encoder))
+        ):
+            sizes, fingerprint = sizes + np.bincount(assigned["cluster"], minlength=total), fingerprint + checksum
+            session.progress("Assigning rows to clusters", sizes.sum(), pool.rows)
+            yield assigned
+
+    spooled = spool(session, ASSIGNMENTS, assignments())
+    about = {"clusterer": name, "recipe": recipe, "pool_fingerprint": _fingerprint(fingerprint)}
+    sources = assign.sources if isinstance(assign, BySource) else None
+    return Clustering(save_clustering(session, about, sizes, sources, spooled), clusters, sizes)
+
+
+def _digest(recipe: object) -> str:
+    return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:32]
+
+
+def _fingerprint(total: int | None) -> str:
+    """DuckDB does not promise the same hashes across versions, so the version is part of it."""
+    return f"{duckdb.__version__}:{(total or 0) % 2**64:016x}"

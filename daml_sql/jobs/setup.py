@@ -1,0 +1,120 @@
+"""From a call's arguments to the arrays that a policy works on."""
+
+from __future__ import annotations
+
+from dataclasses import fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from daml_sql.acquisition.clusterers.base import find_clusterer
+from daml_sql.acquisition.policies.base import NO_ROWS
+from daml_sql.acquisition.problem import Problem, Settings
+from daml_sql.data.candidates import Candidates
+from daml_sql.data.columns import Columns
+from daml_sql.data.labelled import drop_overlap, read_labelled
+from daml_sql.data.labels import is_labelled
+from daml_sql.data.pool import Pool
+from daml_sql.errors import DamlError, warn
+from daml_sql.jobs.clustering import Clustering, cluster_pool
+from daml_sql.rows import Array, Rows
+from daml_sql.session import Arguments, Session
+from daml_sql.training import Training, snapshot
+from daml_sql.workers import Workers
+
+
+class Setup:
+    """The model, its rows and the pool's candidates. `taken` names rows that an earlier run acquired."""
+
+    def __init__(
+        self, session: Session, arguments: Arguments, workers: Workers, k: int, taken: Array = NO_ROWS
+    ) -> None:
+        self.session, self.arguments, self.workers, self.k, self.taken = session, arguments, workers, k, taken
+        columns, self.source = Columns(session, arguments["pool"]), arguments["source"]
+        for role in ("key", "source"):
+            if arguments[role]:
+                columns.require(arguments[role], role)
+        find_clusterer(arguments.get("clusterer") or "gmm")
+        self.training = Training(session, arguments, ignore=(arguments["key"], self.source))
+        self.owned = snapshot(session, arguments["owned"]) if arguments["owned"] else None
+        self.held = [*self.training.tables, *([self.owned] if self.owned else [])]
+        self.encoder, self.metric = self.training.encoder, self.training.metric
+        self._check_features(columns)
+        session.progress("Reading the pool")
+        labelled = is_labelled(self.encoder.label.find(columns))
+        self.pool = Pool(session, columns, labelled, arguments["key"], self.training.recipe.seed)
+        self.pool.check_key()
+        counts = " + ".join(f"(SELECT count(*) FROM {table.relation})" for table in self.held)
+        [(held_rows,)] = session.con.sql(f"SELECT {counts}").fetchall()
+        self.candidates = Candidates.draw(self.pool, self.encoder, self.held, k + len(taken), held_rows, self.source)
+        self._adopt_classes()
+
+    def _check_features(self, pool: Columns) -> None:
+        self.encoder.select(pool)
+        missing = [name for name in self.encoder.used if name not in pool]
+        if len(missing) == len(self.encoder.used):
+            raise DamlError(f"pool has none of the model's features: {', '.join(missing[:30])}")
+        if missing:
+            warn(f"pool lacks the features {', '.join(missing)}; they count as NULL")
+
+    def _adopt_classes(self) -> None:
+        """A class that only the pool has may be just what the model lacks."""
+        unknown, label = self.candidates.unknown_classes, self.encoder.label
+        if not unknown:
+            return
+        shown = ", ".join(map(repr, unknown[:10]))
+        if self.candidates.rows.y.min() >= len(label.classes):
+            known = ", ".join(map(repr, label.classes[:10]))
+            raise DamlError(f"label {label.column!r} shares no class between pool ({shown}) and train ({known})")
+        warn(f"label {label.column!r} has classes in the pool that train and validation lack: {shown}")
+        self.encoder = self.encoder.with_classes(unknown)
+
+    @cached_property
+    def earlier(self) -> Array:
+        """The candidates that an earlier run acquired, less those since added to `train` or `owned`."""
+        positions = self.candidates.positions(self.taken)
+        return positions[self.candidates.available[positions] > 0]
+
+    @cached_property
+    def split(self) -> tuple[Rows, Rows]:
+        """The training rows, with those owned or acquired earlier, and the validation rows."""
+        train, validation = (replace(rows, classes=self.candidates.rows.classes) for rows in self.training.split)
+        if len(self.earlier):
+            train = train + self.candidates.rows.take(self.earlier)
+        if self.owned and len(owned := read_labelled(self.session, self.owned, self.encoder)):
+            owned = owned.take(owned.y >= 0) if owned.classes else owned
+            train, unseen = train + owned, drop_overlap(owned, validation)
+            validation = unseen if len(unseen) else validation
+        return train, validation
+
+    def cluster(self, wanted: bool) -> Clustering:
+        """Unless clusters are wanted, all rows are in one, and nothing is stored."""
+        candidates, arguments = self.candidates, self.arguments
+        if not (wanted or self.source) or not len(candidates.rows):
+            return Clustering(None, np.zeros(len(candidates.rows), int), np.array([self.pool.rows]))
+        name, count = arguments.get("clusterer"), arguments.get("clusters")
+        return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10, self.workers)
+
+    def problem(self, clustering: Clustering, seed: int) -> tuple[Problem, Array]:
+        """The problem, and for each of its candidates the position in `self.candidates`."""
+        rng = np.random.default_rng([seed, len(self.taken)])
+        offered = self.candidates.offered(self.taken)
+        offered = rng.permutation(offered[clustering.clusters[offered] >= 0])
+        (train, validation), trained = self.split, self.training.split[0]
+        unchanged = len(train) == len(trained) and train.classes == trained.classes
+        problem = Problem(
+            train=train,
+            validation=validation,
+            candidates=self.candidates.rows.take(offered),
+            clusters=clustering.clusters[offered],
+            cluster_sizes=clustering.sizes,
+            k=self.k,
+            estimator=self.training.estimator,
+            metric=self.metric,
+            settings=Settings(**{field.name: self.arguments[field.name] for field in fields(Settings)}),
+            rng=rng,
+            fit_start=(lambda: self.training.scored_model) if unchanged else None,
+            workers=self.workers,
+            progress=self.session.progress,
+        )
+        return problem, offered

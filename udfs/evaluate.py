@@ -1,0 +1,53 @@
+"""`daml_evaluate(model, rows)`: every metric of the model's task, on labelled rows."""
+
+import numpy as np
+
+from daml_sql.data.columns import Columns, is_empty
+from daml_sql.data.labelled import labelled_query
+from daml_sql.errors import DamlError
+from daml_sql.models.metrics import METRICS
+from daml_sql.prediction import Predictor, batch_rows
+from daml_sql.results import no_rows, result
+from daml_sql.rows import Rows
+from daml_sql.session import Arguments, Session
+from daml_sql.training import Training
+from daml_sql.workers import open_workers
+
+COLUMNS = {"metric": "VARCHAR", "value": "DOUBLE"}
+
+
+def describe(session: Session, arguments: Arguments) -> str:
+    return no_rows(COLUMNS)
+
+
+def run(session: Session, arguments: Arguments) -> str:
+    if is_empty(session, arguments["rows"]):
+        return describe(session, arguments)
+    training, table = Training(session, arguments), Columns(session, arguments["rows"])
+    encoder, predictions, labels, weights = training.encoder, [], [], []
+    with open_workers(None):
+        Predictor(encoder, training.model).select(table)
+        for batch in session.con.sql(labelled_query(session, table, encoder)).to_arrow_reader(batch_rows(encoder)):
+            session.progress("Evaluating")
+            rows = encoder.encode(batch)
+            predictions.append(training.model.predict(rows))
+            labels.append(rows.y)
+            weights.append(rows.weights)
+    if not labels:
+        raise DamlError(f"rows has no row with a label in {encoder.label.column!r}")
+    predicted, y = np.concatenate(predictions), np.concatenate(labels)
+    scored = Rows(np.empty((len(y), 0)), y, len(encoder.label.classes), weight=np.concatenate(weights))
+    if scored.classes and y.min() < 0:
+        raise DamlError(
+            f"label {encoder.label.column!r} has classes in rows that the model does not know; "
+            f"it knows {', '.join(map(repr, encoder.label.classes[:20]))}"
+        )
+    values = {
+        name: metric.score(predicted, scored) for name, metric in METRICS.items() if metric.task == encoder.label.task
+    }
+    undefined = {"auc", "r2"} if y.min() == y.max() else set()
+    return result(
+        session,
+        COLUMNS,
+        [{"metric": name, "value": None if name in undefined else value} for name, value in values.items()],
+    )

@@ -1,0 +1,53 @@
+"""`daml_predict(model, rows)`: the rows with `daml_prediction` and, for classifiers, `daml_probability`."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from daml_sql.data.columns import Columns, is_empty
+from daml_sql.data.encoder import select_list
+from daml_sql.data.labels import Label
+from daml_sql.data.spool import spool
+from daml_sql.prediction import Predictor, batch_rows
+from daml_sql.session import Arguments, Session
+from daml_sql.training import Training, snapshot
+from daml_sql.workers import open_workers
+
+SCHEMA = pa.schema({"daml__value": pa.float64(), "daml__probability": pa.float64()})
+
+
+def describe(session: Session, arguments: Arguments) -> str:
+    rows = Columns(session, arguments["rows"])
+    nothing = "(SELECT NULL::DOUBLE AS daml__value, NULL::DOUBLE AS daml__probability)"
+    select = _select(session, rows, Training(session, arguments).label_outline())
+    return f"SELECT {select} FROM {rows.relation}, {nothing} LIMIT 0"
+
+
+def run(session: Session, arguments: Arguments) -> str:
+    if is_empty(session, arguments["rows"]):
+        return describe(session, arguments)
+    training = Training(session, arguments)
+    with open_workers(None):
+        predictor = Predictor(training.encoder, training.model)
+        # Predictions are matched to rows by position, so both come from one reading of the rows.
+        rows = snapshot(session, arguments["rows"])
+        [(keeps_order,)] = session.con.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
+        if not keeps_order:
+            session.con.execute("SET preserve_insertion_order = true")
+            session.cleanup.callback(session.con.execute, "SET preserve_insertion_order = false")
+        query = session.con.sql(f"SELECT {select_list(predictor.select(rows))} FROM {rows.relation}")
+
+        def predictions() -> Iterator[pa.RecordBatch]:
+            for batch in query.to_arrow_reader(batch_rows(predictor.encoder)):
+                session.progress("Predicting")
+                yield pa.record_batch(list(predictor.predict(batch)), SCHEMA)
+
+        predicted = spool(session, SCHEMA, predictions())
+    return f"SELECT {_select(session, rows, predictor.encoder.label)} FROM {rows.relation} POSITIONAL JOIN {predicted}"
+
+
+def _select(session: Session, rows: Columns, label: Label) -> str:
+    added = f"{label.decode(session.con, 'daml__value')} AS daml_prediction"
+    if label.classes:
+        added += ", daml__probability AS daml_probability"
+    return f"{rows.without('daml_prediction', 'daml_probability')}, {added}"
