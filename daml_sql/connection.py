@@ -17,6 +17,7 @@ from daml_sql.functions import FUNCTIONS
 from daml_sql.methods import Methods
 
 if TYPE_CHECKING:
+    from daml_sql.calls.dry_run import DryRun
     from daml_sql.calls.script import Script
 
 BUILT_IN_ESTIMATORS = ("xgboost", "linear", "svm", "mlp", "lstm", "cnn")
@@ -43,9 +44,10 @@ def wrap(con: DuckDBPyConnection | Connection) -> Connection:
 class Connection(Methods):
     """Whatever is not defined here is DuckDB's own. `duckdb` is the connection underneath."""
 
-    def __init__(self, con: DuckDBPyConnection, estimators: dict[str, object] | None = None) -> None:
+    def __init__(self, con: DuckDBPyConnection, dry_run: DryRun | None = None) -> None:
         self.duckdb = con
-        self._estimators = {} if estimators is None else estimators
+        self._dry_run = dry_run
+        self._estimators: dict[str, object] = {}
         self._interrupted = threading.Event()
         self._has_siblings = False
 
@@ -79,7 +81,8 @@ class Connection(Methods):
 
     def cursor(self) -> Connection:
         """Another connection to the same database, for another thread. It shares the registered estimators."""
-        cursor = Connection(self.duckdb.cursor(), self._estimators)
+        cursor = Connection(self.duckdb.cursor(), self._dry_run)
+        cursor._estimators = self._estimators
         self._has_siblings = cursor._has_siblings = True
         return cursor
 
@@ -137,18 +140,15 @@ class Connection(Methods):
             return None
         lowered = text.lower()
         if self._has_siblings and lowered.lstrip().startswith(("begin", "start")):
-            self._create_state_ahead()
+            from daml_sql.store.state import create_ahead
+
+            create_ahead(self.duckdb)
+            self._has_siblings = False
         for trigger in _TRIGGERS:
             if trigger in lowered:
                 from daml_sql.calls.script import read_script
                 from daml_sql.calls.statement import Runner
 
-                return read_script(Runner(self.duckdb, self._estimators, self._interrupted), caller, text)
+                runner = Runner(self.duckdb, self._estimators, self._interrupted, self._dry_run)
+                return read_script(runner, caller, text)
         return None
-
-    def _create_state_ahead(self) -> None:
-        """Open transactions that each had to create the state would conflict, so it is made before they begin."""
-        from daml_sql.store.state import catalog_to_read
-
-        catalog_to_read(self.duckdb, None)
-        self._has_siblings = False

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from duckdb import DuckDBPyRelation
 
 from daml_sql.calls.caller import Caller
-from daml_sql.options import AcquireOptions, ModelOptions, RelationLike
+from daml_sql.options import AcquireOptions, CompareOptions, ModelOptions, RelationLike
 from daml_sql.quoting import identifier
 
 
@@ -18,6 +18,12 @@ class Methods:
     def acquire(self, pool: RelationLike, model: str, k: int, **options: Unpack[AcquireOptions]) -> DuckDBPyRelation:
         """The k rows of the pool that most improve the model, in the order acquired."""
         return self._call("acquire", pool, model, k, **options)
+
+    def daml_compare(
+        self, pool: RelationLike, model: str, k: int, **options: Unpack[CompareOptions]
+    ) -> DuckDBPyRelation:
+        """Methods side by side over several seeds, each scored by a model retrained with its rows."""
+        return self._call("daml_compare", pool, model, k, **options)
 
     def daml_create_model(self, name: str, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
         """Train a model and store it. The same name again makes a new version."""
@@ -35,6 +41,7 @@ class Methods:
         """The model's metrics on labelled rows."""
         return self._call("daml_evaluate", model, rows, **options)
 
+    compare = daml_compare
     create_model = daml_create_model
     drop_model = daml_drop_model
     predict = daml_predict

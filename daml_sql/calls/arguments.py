@@ -19,7 +19,7 @@ from daml_sql.calls.scope import with_ctes
 from daml_sql.calls.tokens import QUERY_STARTS, Token, Tokens, dotted_name, names_in
 from daml_sql.errors import DamlError
 from daml_sql.functions import Function
-from daml_sql.session import Relation, Session
+from daml_sql.session import Arguments, Relation, Session
 
 _OUTER_COLUMN = re.compile(r"Referenced (column|table) .* not found", re.IGNORECASE)
 
@@ -31,7 +31,7 @@ class Binder:
     parameters: Parameters
     caller: Caller
 
-    def bind(self, call: Call, function: Function) -> dict[str, Any]:
+    def bind(self, call: Call, function: Function) -> Arguments:
         declared = declarations(function)
         given = name_arguments(call.arguments, function.positional, declared)
         values = {name: declaration.option.default for name, declaration in declared.items()}
@@ -97,6 +97,8 @@ class Binder:
         query = with_ctes(self.tokens, argument.start, query)
         text = self.parameters.written_in(query)
         probe = f"SELECT * FROM ({text})"
+        # A syntax error in sql() would abort the caller's transaction. Here, or when binding, it does not.
+        self.session.con.extract_statements(probe)
         self.caller.run(self.session.con.sql, probe)
         for name in sorted(names_in(query)):
             variable = self.caller.variable(name)

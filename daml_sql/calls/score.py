@@ -16,6 +16,7 @@ from daml_sql.quoting import identifier
 from daml_sql.session import scratch_name
 
 if TYPE_CHECKING:
+    from daml_sql.calls.dry_run import DryRun
     from daml_sql.udfs.score import Scorer
 
 _ARGUMENTS = ("model", "row")
@@ -25,25 +26,31 @@ _AFTER_A_COLUMN = (",", ")", ";", "from", "where", "union", "order", "group", "l
 class Scores:
     """A UDF belongs to the whole database and must outlive its readers, so each has a name that is used once."""
 
-    def __init__(self, binder: Binder) -> None:
+    def __init__(self, binder: Binder, dry_run: DryRun | None) -> None:
+        self._dry_run = dry_run
         self._binder = binder
         self._registered: dict[str, tuple[str, Scorer]] = {}
-        self.failure: Exception | None = None  # DuckDB keeps only the text of a UDF's exception
+        self.failure: BaseException | None = None  # DuckDB keeps only the text of a UDF's exception
 
     def splice(self, call: Call) -> None:
         binder, tokens = self._binder, self._binder.tokens
         given = name_arguments(call.arguments, _ARGUMENTS, _ARGUMENTS)
         with blamed_on("model"):
             model = Declaration(str, Option("")).check(binder.scalar(given["model"]))
-        if model not in self._registered:
-            self._registered[model] = self._register(model)
-        name, scorer = self._registered[model]
         row = binder.parameters.written_in(tokens.between(given["row"].start, given["row"].stop))
-        text = f"({scorer.result(f'{name}({scorer.argument(row)})')})"
+        text = f"({self._expression(model, row)})"
         ends_column = call.stop == len(tokens) or tokens.word(call.stop) in _AFTER_A_COLUMN
         if call.in_select_list and tokens.word(call.start - 1) in ("select", "distinct", ",") and ends_column:
             text += f" AS {identifier(SCORE + join(tokens.between(call.start + 1, call.stop)))}"
         tokens.replace(call.start, call.stop, text)
+
+    def _expression(self, model: str, row: str) -> str:
+        if self._dry_run and self._dry_run.stands_in_for(self._binder.session, model):
+            return "NULL::DOUBLE"
+        if model not in self._registered:
+            self._registered[model] = self._register(model)
+        name, scorer = self._registered[model]
+        return scorer.result(f"{name}({scorer.argument(row)})")
 
     def _register(self, model: str) -> tuple[str, Scorer]:
         from daml_sql.udfs.score import scorer
@@ -54,7 +61,7 @@ class Scores:
         def score_rows(rows: Any) -> Any:
             try:
                 return score(rows)
-            except Exception as error:
+            except BaseException as error:
                 self.failure = error
                 raise
 

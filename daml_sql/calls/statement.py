@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
@@ -20,10 +20,14 @@ from daml_sql.calls.state_names import locate_state_tables
 from daml_sql.calls.tokens import Tokens
 from daml_sql.errors import DamlError, DamlWarning
 from daml_sql.functions import FUNCTIONS
+from daml_sql.interrupts import ctrl_c_as_itself
 from daml_sql.progress import Progress
-from daml_sql.session import Relation, Session, closing, scratch_name
+from daml_sql.session import Session, closing, scratch_name
 from daml_sql.store.state import open_state
 from daml_sql.store.transaction import atomic
+
+if TYPE_CHECKING:
+    from daml_sql.calls.dry_run import DryRun
 
 MAX_NESTING = 16
 
@@ -36,6 +40,7 @@ class Runner:
     con: duckdb.DuckDBPyConnection
     estimators: Mapping[str, object]
     interrupted: Event
+    dry_run: DryRun | None
 
     def run(self, tokens: Tokens, calls: list[Call], given: Any, caller: Caller, finish: Finish) -> Any:
         refuse_stored_calls(tokens, calls[0].name)
@@ -44,7 +49,7 @@ class Runner:
         parameters = Parameters(tokens, given)
         self.interrupted.clear()
         with self._failing_as(calls[0].name):
-            if keeps_existing_table(self.con, tokens):
+            if self.dry_run or keeps_existing_table(self.con, tokens):
                 calls = [replace(call, described=True) for call in calls]
             stores = any(call.name != SCORE and not call.described for call in calls)
             state = open_state(self.con, written_table(tokens), stores)
@@ -53,14 +58,14 @@ class Runner:
             binder = Binder(
                 Session(self.con, state, self.estimators, self.interrupted, cleanup), tokens, parameters, caller
             )
-            scores = Scores(binder)
+            scores = Scores(binder, self.dry_run)
             try:
                 for call in calls:
                     with self._failing_as(call.name):
                         if call.name == SCORE:
                             scores.splice(call)
                         else:
-                            _splice(tokens, call, _result_table(binder, call))
+                            _splice(tokens, call, _result_table(binder, call, self.dry_run))
                 values = parameters.remaining()
                 return finish(str(tokens), values)
             except duckdb.Error:
@@ -72,12 +77,11 @@ class Runner:
     @contextmanager
     def _failing_as(self, function: str) -> Iterator[None]:
         try:
-            yield
+            with ctrl_c_as_itself():
+                yield
         except DamlWarning:  # the caller made warnings into errors
             raise
         except Exception as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None  # DuckDB turns Ctrl-C during a query into an error of its own
             if self.interrupted.is_set():
                 raise DamlError(f"{function}: interrupted") from error
             is_explained = isinstance(error, DamlError | duckdb.Error)
@@ -85,29 +89,22 @@ class Runner:
             raise DamlError(message if message.startswith(function) else f"{function}: {message}") from error
 
 
-def _result_table(binder: Binder, call: Call) -> str:
+def _result_table(binder: Binder, call: Call, dry_run: DryRun | None) -> str:
     """Run a call, and store its rows until the statement ends."""
     function = FUNCTIONS[call.name]
     table = f"temp.main.{scratch_name()}"
     with Progress(call.name) as display, closing(ExitStack()) as cleanup:
         session = replace(binder.session, cleanup=cleanup, display=display)
         arguments = replace(binder, session=session).bind(call, function)
+        if dry_run:
+            arguments = dry_run.complete(session, call.name, arguments)
         module = function.load()
-        step = module.describe if call.described or _is_dry_run(session, arguments) else module.run
+        step = module.describe if call.described else module.run
         query = step(session, arguments)
         session.progress("storing the result")
         session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
         binder.session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
     return table
-
-
-def _is_dry_run(session: Session, arguments: Mapping[str, Any]) -> bool:
-    """Whether an input was emptied on purpose, the way `dbt build --empty` does it. Owning nothing is ordinary."""
-    return any(
-        "where false limit 0" in value.sql.lower() and not session.con.sql(f"SELECT 1 FROM {value} LIMIT 1").fetchall()
-        for name, value in arguments.items()
-        if isinstance(value, Relation) and name != "owned"
-    )
 
 
 def _splice(tokens: Tokens, call: Call, table: str) -> None:

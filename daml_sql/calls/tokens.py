@@ -9,7 +9,7 @@ from typing import Literal
 
 import duckdb
 
-Kind = Literal["name", "keyword", "string", "parameter", "other", "removed"]
+Kind = Literal["name", "keyword", "string", "parameter", "spliced", "other", "removed"]
 
 OPENING = ("(", "[", "{")
 CLOSING = (")", "]", "}")
@@ -84,7 +84,7 @@ class Tokens(list[Token]):
     def between(self, start: int, stop: int) -> list[Token]:
         return [token for token in self[start:stop] if token.kind != "removed"]
 
-    def replace(self, start: int, stop: int, text: str, kind: Kind = "other") -> None:
+    def replace(self, start: int, stop: int, text: str, kind: Kind = "spliced") -> None:
         space = self[stop - 1].space or " "
         self[start:stop] = [Token("removed", "") for _ in range(start, stop)]
         self[start] = Token(kind, text, space)
@@ -114,4 +114,10 @@ def dotted_name(tokens: Sequence[Token]) -> list[str]:
 
 def names_in(tokens: Iterable[Token]) -> set[str]:
     """Whatever could name a table. DuckDB takes a string for a name as well."""
-    return {token.name for token in tokens if token.is_name or token.kind == "string"}
+    names = set()
+    for token in tokens:
+        if token.kind == "spliced":
+            names |= names_in(Tokens(token.text))
+        elif token.is_name or token.kind == "string":
+            names.add(token.name)
+    return names

@@ -89,6 +89,14 @@ def open_state(con: duckdb.DuckDBPyConnection, table: Sequence[str] = (), stores
         return state
 
 
+def create_ahead(con: duckdb.DuckDBPyConnection) -> None:
+    """Open transactions that each had to create the state would conflict, so it is made before threads begin any."""
+    with _creating, con.cursor() as side:
+        database = _find(side, None)
+        if database is not None and database.writable and not database.has_schema:
+            _open(side, database, True)
+
+
 def catalog_to_read(con: duckdb.DuckDBPyConnection, name: str | None) -> str | None:
     """Make a database's state readable, and return the catalog to name for it if the usual name would not do."""
     with _creating:

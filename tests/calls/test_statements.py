@@ -85,7 +85,6 @@ def test_reading_twice_runs_once_and_outlasts_a_rollback(con, stub):
         f"SELECT * FROM (FROM {CALL}) AS probe WHERE false LIMIT 0;",
         f"CREATE TABLE t AS FROM {CALL} WITH NO DATA",
         f"CREATE TABLE IF NOT EXISTS pool AS FROM {CALL}",
-        "FROM acquire(pool, 'm', 2, train := (select * from pool where false limit 0))",
     ],
 )
 def test_probes_run_nothing(con, stub, query):
