@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from daml_sql.data.columns import Columns
 from daml_sql.data.encoder import Encoder
 from daml_sql.models.base import Model
 from daml_sql.rows import Array
@@ -22,12 +21,6 @@ def batch_rows(encoder: Encoder) -> int:
 class Predictor:
     encoder: Encoder
     model: Model
-
-    def select(self, columns: Columns) -> dict[str, str]:
-        """As the encoder's, but a missing feature is an error: a prediction without it would be quietly wrong."""
-        for name in self.encoder.used:
-            columns.require(name, "the model needs every feature it was trained on")
-        return self.encoder.select(columns)
 
     def predict(self, batch: pa.Table | pa.RecordBatch) -> tuple[Array, Array]:
         """Values or class numbers, and the probability of the positive class or, past two classes, of that one."""

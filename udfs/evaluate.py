@@ -4,9 +4,10 @@ import numpy as np
 
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.labelled import labelled_query
+from daml_sql.data.spool import read_batches
 from daml_sql.errors import DamlError
 from daml_sql.models.metrics import METRICS
-from daml_sql.prediction import Predictor, batch_rows
+from daml_sql.prediction import batch_rows
 from daml_sql.results import no_rows, result
 from daml_sql.rows import Rows
 from daml_sql.session import Arguments, Session
@@ -26,11 +27,12 @@ def run(session: Session, arguments: Arguments) -> str:
     training, table = Training(session, arguments), Columns(session, arguments["rows"])
     encoder, predictions, labels, weights = training.encoder, [], [], []
     with open_workers(None):
-        Predictor(encoder, training.model).select(table)
-        for batch in session.con.sql(labelled_query(session, table, encoder)).to_arrow_reader(batch_rows(encoder)):
+        encoder.require_features(table)
+        model = training.model
+        for batch in read_batches(session, labelled_query(session, table, encoder), batch_rows(encoder)):
             session.progress("Evaluating")
             rows = encoder.encode(batch)
-            predictions.append(training.model.predict(rows))
+            predictions.append(model.predict(rows))
             labels.append(rows.y)
             weights.append(rows.weights)
     if not labels:

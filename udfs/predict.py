@@ -7,7 +7,7 @@ import pyarrow as pa
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.encoder import select_list
 from daml_sql.data.labels import Label
-from daml_sql.data.spool import spool
+from daml_sql.data.spool import read_batches, spool
 from daml_sql.prediction import Predictor, batch_rows
 from daml_sql.session import Arguments, Session
 from daml_sql.training import Training, snapshot
@@ -29,16 +29,17 @@ def run(session: Session, arguments: Arguments) -> str:
     training = Training(session, arguments)
     with open_workers(None):
         predictor = Predictor(training.encoder, training.model)
+        predictor.encoder.require_features(Columns(session, arguments["rows"]))
         # Predictions are matched to rows by position, so both come from one reading of the rows.
         rows = snapshot(session, arguments["rows"])
         [(keeps_order,)] = session.con.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
         if not keeps_order:
             session.con.execute("SET preserve_insertion_order = true")
             session.cleanup.callback(session.con.execute, "SET preserve_insertion_order = false")
-        query = session.con.sql(f"SELECT {select_list(predictor.select(rows))} FROM {rows.relation}")
+        query = f"SELECT {select_list(predictor.encoder.select(rows))} FROM {rows.relation}"
 
         def predictions() -> Iterator[pa.RecordBatch]:
-            for batch in query.to_arrow_reader(batch_rows(predictor.encoder)):
+            for batch in read_batches(session, query, batch_rows(predictor.encoder)):
                 session.progress("Predicting")
                 yield pa.record_batch(list(predictor.predict(batch)), SCHEMA)
 

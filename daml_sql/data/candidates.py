@@ -39,7 +39,7 @@ class Candidates:
     def draw(
         cls, pool: Pool, encoder: Encoder, held: list[Columns], k: int, held_rows: int, source: str | None
     ) -> Candidates:
-        base = int(np.clip(CANDIDATE_CELLS // encoder.width, 1000, CANDIDATES))
+        base = min(max(CANDIDATE_CELLS // encoder.width, 1000), CANDIDATES)
         size = max(base, CANDIDATES_PER_ROW * k + held_rows)
         sample = pool.sample(size)
         select = encoder.select(pool.columns) | {"label": encoder.label.select(pool.columns)}

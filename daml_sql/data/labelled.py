@@ -80,13 +80,13 @@ def hold_out(rows: Rows, seed: int, one_in: int = HELD_OUT_ONE_IN) -> tuple[Rows
     return rows.take(~held), rows.take(held)
 
 
-def drop_overlap(train: Rows, validation: Rows) -> Rows:
+def drop_overlap(train: Rows, validation: Rows, argument: str = "validation") -> Rows:
     """Validation rows that are not training rows too, since those would inflate the score."""
     hashes = row_hashes(validation)
     shared = np.isin(hashes, row_hashes(train))
     if not shared.any() or _repeats_by_nature(hashes):
         return validation
-    warn(f"validation: left out {shared.sum():,} of {len(shared):,} rows that are also training rows")
+    warn(f"{argument}: left out {shared.sum():,} of {len(shared):,} rows that the model also learns from")
     return validation.take(~shared)
 
 

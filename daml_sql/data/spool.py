@@ -1,4 +1,4 @@
-"""Hands a stream of batches back to DuckDB in fixed memory."""
+"""Streams rows out of DuckDB and back in fixed memory."""
 
 import tempfile
 from collections.abc import Iterable
@@ -7,6 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from daml_sql.session import Session
+
+
+def read_batches(session: Session, query: str, rows: int) -> pa.RecordBatchReader:
+    """The connection can do nothing else until the batches are read, or the call ends."""
+    return session.cleanup.enter_context(session.con.sql(query).to_arrow_reader(rows))
 
 
 def spool(session: Session, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:

@@ -17,7 +17,7 @@ from daml_sql.acquisition.geometry import FIT_ROWS
 from daml_sql.data.candidates import Candidates
 from daml_sql.data.encoder import Encoder, select_list
 from daml_sql.data.pool import KEY, Pool
-from daml_sql.data.spool import spool
+from daml_sql.data.spool import read_batches, spool
 from daml_sql.errors import DamlError
 from daml_sql.options import MAX_CLUSTERS
 from daml_sql.prediction import batch_rows
@@ -110,9 +110,7 @@ def cluster_pool(
 
     def assignments() -> Iterator[pa.RecordBatch]:
         nonlocal sizes, fingerprint
-        for assigned, checksum in workers.stream(
-            summarise, session.con.sql(query).to_arrow_reader(batch_rows(encoder))
-        ):
+        for assigned, checksum in workers.stream(summarise, read_batches(session, query, batch_rows(encoder))):
             sizes, fingerprint = sizes + np.bincount(assigned["cluster"], minlength=total), fingerprint + checksum
             session.progress("Assigning rows to clusters", sizes.sum(), pool.rows)
             yield assigned

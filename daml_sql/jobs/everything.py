@@ -16,7 +16,7 @@ def take_everything(setup: Setup) -> tuple[str, dict[str, Any]]:
     details = f"row_number() OVER (ORDER BY {pool.priority}) AS daml__rank, 1 AS daml__round"
     table = session.temp_table(f"SELECT *, {details}, NULL::INTEGER AS daml__cluster FROM {rows}")
     [(acquired,)] = session.con.sql(f"SELECT count({KEY}) FROM {table}").fetchall()
-    problem, _ = setup.problem(setup.cluster(False), pool.seed)
+    problem, _ = setup.problem(setup.cluster(False))
     # Scoring means training on the rows, which is done only where they are in memory anyway.
     in_memory = len(problem.candidates) == acquired
     after = problem.score(problem.estimator.fit(problem.train + problem.candidates)) if in_memory else None

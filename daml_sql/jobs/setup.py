@@ -12,7 +12,7 @@ from daml_sql.acquisition.policies.base import NO_ROWS
 from daml_sql.acquisition.problem import Problem, Settings
 from daml_sql.data.candidates import Candidates
 from daml_sql.data.columns import Columns
-from daml_sql.data.labelled import drop_overlap, read_labelled
+from daml_sql.data.labelled import drop_overlap, hold_out, read_labelled
 from daml_sql.data.labels import is_labelled
 from daml_sql.data.pool import Pool
 from daml_sql.errors import DamlError, warn
@@ -24,10 +24,20 @@ from daml_sql.workers import Workers
 
 
 class Setup:
-    """The model, its rows and the pool's candidates. `taken` names rows that an earlier run acquired."""
+    """The model, its rows and the pool's candidates.
+
+    `taken` names rows that an earlier run acquired. `test` asks for rows that steer nothing: a table of them, or
+    True to hold back half of the validation rows.
+    """
 
     def __init__(
-        self, session: Session, arguments: Arguments, workers: Workers, k: int, taken: Array = NO_ROWS
+        self,
+        session: Session,
+        arguments: Arguments,
+        workers: Workers,
+        k: int,
+        taken: Array = NO_ROWS,
+        test: Columns | bool = False,
     ) -> None:
         self.session, self.arguments, self.workers, self.k, self.taken = session, arguments, workers, k, taken
         columns, self.source = Columns(session, arguments["pool"]), arguments["source"]
@@ -37,7 +47,8 @@ class Setup:
         find_clusterer(arguments.get("clusterer") or "gmm")
         self.training = Training(session, arguments, ignore=(arguments["key"], self.source))
         self.owned = snapshot(session, arguments["owned"]) if arguments["owned"] else None
-        self.held = [*self.training.tables, *([self.owned] if self.owned else [])]
+        self.held = [table for table in (*self.training.tables, self.owned, test) if isinstance(table, Columns)]
+        self._test = test
         self.encoder, self.metric = self.training.encoder, self.training.metric
         self._check_features(columns)
         session.progress("Reading the pool")
@@ -46,8 +57,11 @@ class Setup:
         self.pool.check_key()
         counts = " + ".join(f"(SELECT count(*) FROM {table.relation})" for table in self.held)
         [(held_rows,)] = session.con.sql(f"SELECT {counts}").fetchall()
-        self.candidates = Candidates.draw(self.pool, self.encoder, self.held, k + len(taken), held_rows, self.source)
+        self.candidates = self._draw(held_rows)
         self._adopt_classes()
+
+    def _draw(self, held_rows: int) -> Candidates:
+        return Candidates.draw(self.pool, self.encoder, self.held, self.k + len(self.taken), held_rows, self.source)
 
     def _check_features(self, pool: Columns) -> None:
         self.encoder.select(pool)
@@ -77,12 +91,34 @@ class Setup:
 
     @cached_property
     def split(self) -> tuple[Rows, Rows]:
-        """The training rows, with those owned or acquired earlier, and the validation rows."""
+        """The training rows, with those owned or acquired earlier, and the validation rows that may steer."""
+        train, validation = self._own_rows
+        return train, hold_out(validation, self.pool.seed, 2)[0] if self._test is True else validation
+
+    @cached_property
+    def test(self) -> Rows:
+        train, validation = self._own_rows
+        if not isinstance(self._test, Columns):
+            return hold_out(validation, self.pool.seed, 2)[1]
+        self.encoder.require_features(self._test)
+        rows = self._read_known(self._test)
+        if not len(rows := drop_overlap(train + validation, rows, "test")):
+            raise DamlError("test has no labelled row that is not in train or validation")
+        return rows
+
+    def _read_known(self, table: Columns) -> Rows:
+        rows = read_labelled(self.session, table, self.encoder)
+        if rows.classes and (unknown := int((rows.y < 0).sum())):
+            warn(f"{table.relation.argument}: left out {unknown:,} rows of classes that neither train nor pool has")
+            return rows.take(rows.y >= 0)
+        return rows
+
+    @cached_property
+    def _own_rows(self) -> tuple[Rows, Rows]:
         train, validation = (replace(rows, classes=self.candidates.rows.classes) for rows in self.training.split)
         if len(self.earlier):
             train = train + self.candidates.rows.take(self.earlier)
-        if self.owned and len(owned := read_labelled(self.session, self.owned, self.encoder)):
-            owned = owned.take(owned.y >= 0) if owned.classes else owned
+        if self.owned and len(owned := self._read_known(self.owned)):
             train, unseen = train + owned, drop_overlap(owned, validation)
             validation = unseen if len(unseen) else validation
         return train, validation
@@ -95,9 +131,9 @@ class Setup:
         name, count = arguments.get("clusterer"), arguments.get("clusters")
         return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10, self.workers)
 
-    def problem(self, clustering: Clustering, seed: int) -> tuple[Problem, Array]:
+    def problem(self, clustering: Clustering, **switches: bool) -> tuple[Problem, Array]:
         """The problem, and for each of its candidates the position in `self.candidates`."""
-        rng = np.random.default_rng([seed, len(self.taken)])
+        rng = np.random.default_rng([self.pool.seed, len(self.taken)])
         offered = self.candidates.offered(self.taken)
         offered = rng.permutation(offered[clustering.clusters[offered] >= 0])
         (train, validation), trained = self.split, self.training.split[0]
@@ -111,7 +147,7 @@ class Setup:
             k=self.k,
             estimator=self.training.estimator,
             metric=self.metric,
-            settings=Settings(**{field.name: self.arguments[field.name] for field in fields(Settings)}),
+            settings=Settings(**{field.name: self.arguments[field.name] for field in fields(Settings)} | switches),
             rng=rng,
             fit_start=(lambda: self.training.scored_model) if unchanged else None,
             workers=self.workers,
