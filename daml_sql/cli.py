@@ -13,7 +13,6 @@ import duckdb
 
 from daml_sql.connection import Connection, connect
 from daml_sql.errors import DamlError
-from daml_sql.interrupts import ctrl_c_as_itself
 from daml_sql.output import print_results
 
 EXAMPLES = """\
@@ -29,8 +28,8 @@ example:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     try:
-        with warnings.catch_warnings(), ctrl_c_as_itself():
-            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             if argv[:1] == ["demo"]:
                 _demo(argv[1:])
             elif argv[:1] == ["report"]:

@@ -50,21 +50,25 @@ class Connection(Methods):
         self._estimators: dict[str, object] = {}
         self._interrupted = threading.Event()
         self._has_siblings = False
+        # A statement from another thread must not land inside the transaction of a running call.
+        self._turn = threading.RLock()
 
     def execute(self, query: str | Statement, parameters: object = None) -> Self:
         caller = Caller(sys._getframe(1))
-        if script := self._script(caller, query):
-            script.execute(parameters)
-        else:
-            caller.run(self.duckdb.execute, query, parameters)
+        with self._turn:
+            if script := self._script(caller, query):
+                script.execute(parameters)
+            else:
+                caller.run(self.duckdb.execute, query, parameters)
         return self
 
     def executemany(self, query: str | Statement, parameters: Iterable[object] | None = None) -> Self:
         caller = Caller(sys._getframe(1))
-        if script := self._script(caller, query):
-            script.execute_many(parameters)
-        else:
-            caller.run(self.duckdb.executemany, query, parameters)
+        with self._turn:
+            if script := self._script(caller, query):
+                script.execute_many(parameters)
+            else:
+                caller.run(self.duckdb.executemany, query, parameters)
         return self
 
     def sql(self, query: str | Statement, *, alias: str = "", params: object = None) -> DuckDBPyRelation:
@@ -129,9 +133,10 @@ class Connection(Methods):
         return forward
 
     def _sql(self, caller: Caller, query: str | Statement, alias: str, params: object) -> DuckDBPyRelation:
-        if script := self._script(caller, query):
-            return script.relation(alias, params)
-        return caller.run(self.duckdb.sql, query, alias=alias, params=params)
+        with self._turn:
+            if script := self._script(caller, query):
+                return script.relation(alias, params)
+            return caller.run(self.duckdb.sql, query, alias=alias, params=params)
 
     def _script(self, caller: Caller, query: str | Statement) -> Script | None:
         """None for SQL that goes to DuckDB as it is."""

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from duckdb import DuckDBPyRelation
 
 from daml_sql.calls.caller import Caller
-from daml_sql.options import AcquireOptions, CompareOptions, ModelOptions, RelationLike
+from daml_sql.options import AcquireOptions, CompareOptions, ModelOptions, PoolOptions, RelationLike
 from daml_sql.quoting import identifier
 
 
@@ -24,6 +24,10 @@ class Methods:
     ) -> DuckDBPyRelation:
         """Methods side by side over several seeds, each scored by a model retrained with its rows."""
         return self._call("daml_compare", pool, model, k, **options)
+
+    def daml_value(self, pool: RelationLike, model: str, **options: Unpack[PoolOptions]) -> DuckDBPyRelation:
+        """Each source's Shapley value for the model, best first. `source` names the pool's column of sources."""
+        return self._call("daml_value", pool, model, **options)
 
     def daml_create_model(self, name: str, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
         """Train a model and store it. The same name again makes a new version."""
@@ -46,6 +50,7 @@ class Methods:
     drop_model = daml_drop_model
     predict = daml_predict
     evaluate = daml_evaluate
+    value = daml_value
 
     def _call(self, function: str, /, *positional: Any, **options: Any) -> DuckDBPyRelation:
         arguments = ["?"] * len(positional) + [f"{identifier(name)} := ?" for name in options]

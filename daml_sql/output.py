@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from duckdb import DuckDBPyRelation, Statement
 
 from daml_sql.connection import Connection
-from daml_sql.interrupts import ctrl_c_as_itself
+from daml_sql.interrupts import on_ctrl_c
 from daml_sql.quoting import identifier, literal
 
 FORMATS = ("table", "csv", "json")
@@ -22,10 +22,13 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"[+-]?\d+(\.\d+)?"
 
 
-@ctrl_c_as_itself()
 def print_results(con: Connection, script: str, format: str) -> None:
     """In CSV and JSON, results before the last go to stderr as tables, so that stdout holds one document."""
-    statements = con.extract_statements(script)
+    with on_ctrl_c(con.interrupt):
+        _print_results(con, con.extract_statements(script), format)
+
+
+def _print_results(con: Connection, statements: list[Statement], format: str) -> None:
     latest = None
     for statement in statements:
         result = con.sql(statement)

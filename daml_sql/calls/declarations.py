@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import cache
-from numbers import Real
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -47,7 +46,8 @@ class Declaration:
             if converted is not None:
                 return self._in_range(converted)
         shown = repr(value) if len(repr(value)) < 80 else f"this {type(value).__name__}"
-        raise DamlError(f"it must be {' or '.join(map(_describe, kinds))}, not {shown}")
+        advice = ". Give an estimator a name with register_estimator" if hasattr(value, "fit") else ""
+        raise DamlError(f"it must be {' or '.join(map(_describe, kinds))}, not {shown}{advice}")
 
     def _in_range(self, value: Any) -> Any:
         if type(value) in (int, float):
@@ -95,13 +95,11 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin is Literal:
         return value.lower() if isinstance(value, str) and value.lower() in get_args(kind) else None
     if origin in (int, float):
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Real)
-            or not -math.inf < float(min(value, 1e300)) < math.inf
-        ):
+        if type(value) is int:
+            return value if origin is int or abs(value) > _LARGEST else float(value)
+        if not isinstance(value, float) or not math.isfinite(value):
             return None
-        return origin(value) if origin is float or value == math.floor(value) else None
+        return origin(value) if origin is float or value.is_integer() else None
     if origin is list:
         items = [value] if isinstance(value, str) else value
         return items if isinstance(items, list) and all(isinstance(item, str) for item in items) else None

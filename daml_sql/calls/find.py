@@ -72,11 +72,18 @@ def _enter(tokens: Tokens, position: int, outer: _Level, call: Call | None) -> _
     described = inherited or first in ("describe", "show") or _ends_with_no_rows(tokens, tokens[position].partner)
     if tokens.word(position - 1) in _FROM_AS_AN_ARGUMENT:
         clause = "expression"
-    elif tokens.word(position) == "(" and _table_may_start(tokens, position, outer):
+    elif tokens.word(position) == "(" and _table_may_start(tokens, position, outer) and not _is_row(tokens, position):
         clause = "from"
     else:
         clause = ""
     return _Level(clause, described, outer.depth)
+
+
+def _is_row(tokens: Tokens, position: int) -> bool:
+    """Whether the bracket opens a row of a VALUES list."""
+    while tokens.reads(position - 2, ")", ",") and tokens[position - 2].partner >= 0:
+        position = tokens[position - 2].partner
+    return tokens.word(position - 1) == "values"
 
 
 def _clause_after(tokens: Tokens, position: int, clause: str) -> str:
@@ -99,6 +106,8 @@ def _clause_after(tokens: Tokens, position: int, clause: str) -> str:
         return word
     if word == "when" and clause == "from" and tokens.word(position + 1) not in ("matched", "not"):
         return clause  # a CASE in a join's condition
+    if word == "group" and previous == "within":
+        return clause
     if word == "set" and previous == "update":
         return word
     return word if word in _CLAUSES else clause
@@ -109,7 +118,7 @@ def _table_may_start(tokens: Tokens, position: int, level: _Level) -> bool:
     if level.clause == "arguments":
         return previous in ("(", ",", ":=", "=>")
     if level.clause == "pivot":
-        return previous in ("pivot", "unpivot")
+        return previous in ("pivot", "unpivot", ":")
     if previous == "from" and tokens.word(position - 2) == "distinct":
         return level.clause == "from" and tokens.word(position - 3) not in ("is", "not")
     return level.clause == "from" and previous in ("from", "join", "lateral", "using", ",", "(", ":")
@@ -120,9 +129,18 @@ def _is_call(tokens: Tokens, position: int, level: _Level) -> bool:
     if not token.is_name or tokens.word(position + 1) != "(" or previous == ".":
         return False
     if token.name.lower() == SCORE:
-        return previous not in ("macro", "function", "table", "view", "into", "exists", "references", "copy")
+        return not _is_a_definition(tokens, position, level)
     called = previous == "call" and (position == 1 or tokens.word(0) in ("explain", "prepare"))
     return token.name.lower() in FUNCTIONS and (called or _table_may_start(tokens, position, level))
+
+
+def _is_a_definition(tokens: Tokens, position: int, level: _Level) -> bool:
+    """Whether a name and its brackets are a table, an alias or a CTE with its columns, rather than an expression."""
+    previous, after = tokens.word(position - 1), tokens[position + 1].partner + 1
+    if previous in ("macro", "function", "table", "view", "into", "exists", "references", "copy"):
+        return True
+    is_alias = level.clause == "from" and (previous in ("as", ")") or tokens[position - 1].kind == "name")
+    return is_alias or (tokens.word(after) == "as" and tokens.word(after + 1) in ("(", "not", "materialized"))
 
 
 def _split_arguments(tokens: Tokens, start: int, stop: int) -> tuple[Argument, ...]:

@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import duckdb
 
+from daml_sql.calls.relations import is_in_catalog
 from daml_sql.calls.tokens import Token, Tokens, dotted_name
 from daml_sql.quoting import identifier
 from daml_sql.store.state import catalog_to_read, state_tables
 
 
-def state_names(tokens: Tokens) -> list[tuple[Token, str | None]]:
-    """The first token of each state table's name, with the database if that token names one."""
-    found: list[tuple[Token, str | None]] = []
+class StateName(NamedTuple):
+    first: Token
+    database: str | None
+    table: str
+
+
+def state_names(tokens: Tokens) -> list[StateName]:
+    found = []
     for position, token in enumerate(tokens):
         if token.is_name and tokens.word(position + 1) == "." and tokens.word(position - 1) != ".":
             parts = [*(part.lower() for part in dotted_name(tokens[position : position + 5])), "", ""]
             if parts[1] == "daml" and parts[2] in state_tables():
-                found.append((token, token.name))
+                found.append(StateName(token, token.name, parts[2]))
             elif parts[0] == "daml" and parts[1] in state_tables():
-                found.append((token, None))
+                found.append(StateName(token, None, parts[1]))
     return found
 
 
 def locate_state_tables(con: duckdb.DuckDBPyConnection, tokens: Tokens) -> None:
     """Create the state that a statement reads, and edit only those names that DuckDB would not find."""
-    found = state_names(tokens)
-    catalogs = {database: catalog_to_read(con, database) for database in {database for _, database in found}}
-    for token, database in found:
-        if catalog := catalogs[database]:
-            token.text = identifier(catalog) if database else identifier(catalog, "daml")
+    for first, database, table in state_names(tokens):
+        is_the_users = database is None and is_in_catalog(con, "daml", "main", table)  # in a database named daml
+        if not is_the_users and (catalog := catalog_to_read(con, database)):
+            first.text = identifier(catalog) if database else identifier(catalog, "daml")

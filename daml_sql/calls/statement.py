@@ -20,7 +20,7 @@ from daml_sql.calls.state_names import locate_state_tables
 from daml_sql.calls.tokens import Tokens
 from daml_sql.errors import DamlError, DamlWarning
 from daml_sql.functions import FUNCTIONS
-from daml_sql.interrupts import ctrl_c_as_itself
+from daml_sql.interrupts import on_ctrl_c
 from daml_sql.progress import Progress
 from daml_sql.session import Session, closing, scratch_name
 from daml_sql.store.state import open_state
@@ -37,6 +37,8 @@ Finish = Callable[[str, Any], Any]
 
 @dataclass(frozen=True)
 class Runner:
+    """What the calls on one connection share."""
+
     con: duckdb.DuckDBPyConnection
     estimators: Mapping[str, object]
     interrupted: Event
@@ -54,31 +56,31 @@ class Runner:
             stores = any(call.name != SCORE and not call.described for call in calls)
             state = open_state(self.con, written_table(tokens), stores)
         locate_state_tables(self.con, tokens)
-        with atomic(self.con, lambda: state.written), closing(ExitStack()) as cleanup:
-            binder = Binder(
-                Session(self.con, state, self.estimators, self.interrupted, cleanup), tokens, parameters, caller
-            )
-            scores = Scores(binder, self.dry_run)
-            try:
-                for call in calls:
-                    with self._failing_as(call.name):
-                        if call.name == SCORE:
-                            scores.splice(call)
-                        else:
-                            _splice(tokens, call, _result_table(binder, call, self.dry_run))
-                values = parameters.remaining()
-                return finish(str(tokens), values)
-            except duckdb.Error:
-                if scores.failure is None:
-                    raise
-                with self._failing_as(SCORE):
-                    raise scores.failure from None
+        with atomic(self.con, lambda: state.written), closing(ExitStack()) as cleanup, on_ctrl_c(self.con.interrupt):
+            session = Session(self.con, state, self.estimators, self.interrupted, cleanup)
+            return self._splice_and_finish(Binder(session, tokens, parameters, caller), calls, finish)
+
+    def _splice_and_finish(self, binder: Binder, calls: list[Call], finish: Finish) -> Any:
+        scores = Scores(binder, self.dry_run)
+        for call in calls:
+            with self._failing_as(call.name):
+                if call.name == SCORE:
+                    scores.splice(call)
+                else:
+                    _splice(binder.tokens, call, _result_table(binder, call, self.dry_run))
+        values = binder.parameters.remaining()
+        try:
+            return finish(str(binder.tokens), values)
+        except duckdb.Error:
+            if scores.failure is None:
+                raise
+            with self._failing_as(SCORE):
+                raise scores.failure from None
 
     @contextmanager
     def _failing_as(self, function: str) -> Iterator[None]:
         try:
-            with ctrl_c_as_itself():
-                yield
+            yield
         except DamlWarning:  # the caller made warnings into errors
             raise
         except Exception as error:
@@ -101,7 +103,7 @@ def _result_table(binder: Binder, call: Call, dry_run: DryRun | None) -> str:
         module = function.load()
         step = module.describe if call.described else module.run
         query = step(session, arguments)
-        session.progress("storing the result")
+        session.progress("Storing the result")
         session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
         binder.session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
     return table

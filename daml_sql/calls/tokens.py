@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +17,8 @@ CLOSING = (")", "]", "}")
 QUERY_STARTS = ("select", "from", "with", "values", "table", "pivot", "unpivot", "summarize", "describe")
 WRITES = ("insert", "update", "delete", "merge")
 
+# DuckDB's parser takes these for spaces, as pasted text needs, but its tokenizer alone does not.
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200f\u202f\u205f\u2060\u3000\ufeff]")
 _KINDS: dict[str, Kind] = {"identifier": "name", "keyword": "keyword", "string_const": "string"}
 
 
@@ -43,27 +46,26 @@ class Tokens(list[Token]):
 
     def __init__(self, sql: str) -> None:
         data = sql.encode()  # DuckDB counts in bytes
-        found = duckdb.tokenize(sql)
+        plain = _ODD_SPACE.sub(lambda space: " " * len(space[0].encode()), sql)
+        found, plain_data = duckdb.tokenize(plain), plain.encode()
         self.leading = data[: found[0][0]].decode() if found else sql
         for (start, kind), (stop, _) in pairwise([*found, (len(data), duckdb.token_type.comment)]):
-            self._add(kind.name, data[start:stop].decode())
+            end = start + len(plain_data[start:stop].rstrip())
+            self._add(kind.name, data[start:end].decode(), data[end:stop].decode())
         self._pair_brackets()
 
-    def _add(self, kind: str, piece: str) -> None:
-        text = piece.rstrip()
+    def _add(self, kind: str, text: str, space: str) -> None:
         previous = self[-1] if self else Token("other", "")
         if kind == "comment":
             if self:
-                previous.space += piece
+                previous.space += text + space
             else:
-                self.leading += piece
-        elif previous.word == "$" or (previous.word == "?" and kind == "numeric_const"):
-            self[-1] = Token("parameter", previous.text + text, piece[len(text) :])
+                self.leading += text + space
+        elif not previous.space and (previous.word == "$" or (previous.text == "?" and kind == "numeric_const")):
+            self[-1] = Token("parameter", previous.text + text, space)
         else:
             word = "" if previous.word == "." and kind != "operator" else text.lower()
-            self.append(
-                Token("parameter" if text == "?" else _KINDS.get(kind, "other"), text, piece[len(text) :], word)
-            )
+            self.append(Token("parameter" if text == "?" else _KINDS.get(kind, "other"), text, space, word))
 
     def _pair_brackets(self) -> None:
         unclosed = []
@@ -104,7 +106,7 @@ def join(tokens: Sequence[Token]) -> str:
 
 def dotted_name(tokens: Sequence[Token]) -> list[str]:
     """The parts of the name, such as `lake.main.pool`, that the tokens begin with."""
-    parts = []
+    parts: list[str] = []
     for position in range(0, len(tokens), 2):
         if tokens[position].kind not in ("name", "keyword", "string") or (parts and tokens[position - 1].word != "."):
             break

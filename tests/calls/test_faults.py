@@ -1,8 +1,8 @@
 """After any fault, a statement and its run are both there or both absent."""
 
-import _thread
 import gc
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -18,7 +18,7 @@ import pytest
 from daml_sql import DamlError
 
 BUY = "INSERT INTO bought FROM acquire(pool, 'm', 1)"
-ENDLESS = "SELECT count(*) FROM range(1_000_000_000_000) WHERE hash(range) = 0"
+LONG_QUERY = "SELECT count(*) FROM range(5_000_000_000) WHERE hash(range) = 0"
 
 
 @pytest.fixture
@@ -71,17 +71,29 @@ def test_a_run_cannot_be_committed_without_its_statement(shop, method, columns):
     assert counts(shop) == (0, 0)
 
 
+@pytest.fixture
+def keyboard():
+    """A test run that was started in the background inherits an ignored SIGINT."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def press_ctrl_c():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
 def wait_in_python(session):
     while True:
         session.progress("waiting")
         time.sleep(0.005)
 
 
-@pytest.mark.parametrize("work", [wait_in_python, lambda session: session.con.execute(ENDLESS).fetchall()])
+@pytest.mark.parametrize("work", [wait_in_python, lambda session: session.con.execute(LONG_QUERY).fetchall()])
 @pytest.mark.parametrize("by_keyboard", [False, True])
-def test_an_interrupt_stops_a_call_and_rolls_it_back(shop, stub, work, by_keyboard):
+def test_an_interrupt_stops_a_call_and_rolls_it_back(shop, stub, keyboard, work, by_keyboard):
     def start(session):
-        threading.Timer(0.1, _thread.interrupt_main if by_keyboard else shop.interrupt).start()
+        threading.Timer(0.1, press_ctrl_c if by_keyboard else shop.interrupt).start()
         work(session)
 
     stub.after_storing = start
@@ -105,6 +117,21 @@ def test_threads_do_not_conflict_on_a_new_database(shop, script):
         list(threads.map(buy, [shop.cursor() for _ in range(4)]))
     assert counts(shop) == (12, 12)
     assert len(shop.sql("SELECT DISTINCT run_id FROM daml.runs")) == 12
+
+
+def test_a_thread_that_shares_the_connection_does_not_share_a_calls_rollback(shop, stub):
+    writer = threading.Thread(target=shop.execute, args=["INSERT INTO bought VALUES (0, 0)"])
+
+    def fail_meanwhile(session):
+        writer.start()
+        writer.join(0.05)
+        raise ValueError
+
+    stub.after_storing = fail_meanwhile
+    with pytest.raises(DamlError):
+        shop.execute(BUY)
+    writer.join()
+    assert counts(shop) == (1, 0)
 
 
 def test_two_connections_to_one_file_see_only_what_is_committed(shop, open_database, tmp_path):

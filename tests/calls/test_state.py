@@ -82,3 +82,8 @@ def test_a_read_only_attachment_gives_a_pool_and_takes_no_state(con, open_databa
     con.execute(f"ATTACH '{tmp_path}/lake.duckdb' (READ_ONLY); CREATE TABLE t AS FROM acquire(lake.pool, 'm', 1)")
     con.execute(f"USE lake; {CALL}; INSERT INTO memory.t {CALL}")
     assert (run_ids(con), run_ids(con, "memory.daml.runs")) == ([1], [1, 2])
+
+
+def test_a_users_table_in_a_database_named_daml_keeps_its_name(con):
+    con.execute("ATTACH ':memory:' AS daml; CREATE TABLE daml.main.runs AS SELECT 42 AS run_id")
+    assert run_ids(con) == [42]

@@ -1,0 +1,103 @@
+"""The real functions through the SQL layer: `daml_score`, other databases, and a failure at each write."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+from planted import make_tables
+
+import daml_sql
+from daml_sql import DamlError
+from daml_sql.store.state import State, state_tables
+
+CREATE = "CALL daml_create_model('m', train := train, label := 'y', estimator := 'linear')"
+SCORE = "SELECT sum(daml_score(?, t)) FROM test t"
+
+
+def probabilities(con):
+    return pytest.approx(con.sql("SELECT sum(daml_probability) FROM daml_predict('m', test)").fetchall()[0][0])
+
+
+def test_scores_can_be_read_later_and_leave_no_function_behind(shop):
+    expected = probabilities(shop)
+    shop.begin()
+    scored = shop.sql("SELECT daml_score('m', t) FROM test t WHERE daml_score('m', t) >= ?", params=[0])
+    shop.rollback()
+    shop.drop_model("m")
+    assert scored.columns == ["daml_score('m', t)"]
+    assert scored.sum("#1").fetchall() == [(expected,)]
+    assert shop.sql("FROM duckdb_functions() WHERE function_name LIKE 'daml_scratch%'").fetchall() == []
+
+
+def test_cursors_score_at_once_and_may_be_dropped(shop):
+    def score(cursor):
+        with cursor:
+            return cursor.execute(SCORE, ["m"]).fetchall()[0][0]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(score, [shop.cursor() for _ in range(8)])) == [probabilities(shop)] * 8
+
+
+def test_a_score_can_filter_a_pool(shop):
+    rows = shop.sql("FROM acquire((FROM pool p WHERE daml_score('m', p) > 0.5), 'm', 5, method := 'random')")
+    assert shop.predict("m", rows).filter("daml_probability > 0.5").shape[0] == 5
+
+
+def test_a_failure_while_scoring_is_named(shop, monkeypatch):
+    monkeypatch.setattr("daml_sql.udfs.score.Scorer.__call__", lambda scorer, rows: 1 / 0)
+    with pytest.raises(DamlError, match="daml_score: ZeroDivisionError"):
+        shop.execute(SCORE, ["m"])
+    with pytest.raises(DamlError, match="cannot use the columns"):
+        shop.execute("SELECT daml_score(t.y, t) FROM test t")
+
+
+def test_a_statement_that_writes_elsewhere_finds_the_current_models(shop):
+    shop.execute("ATTACH ':memory:' AS other")
+    shop.execute("CREATE TABLE other.t AS FROM acquire(pool, 'm', 5, method := 'random', save_as := 'm')")
+    shop.execute("INSERT INTO other.t FROM acquire(pool, 'm', 5, method := 'random')")
+    assert shop.sql("SELECT model_version FROM other.daml.runs ORDER BY run_id").fetchall() == [(1,), (2,)]
+    assert shop.sql("SELECT version FROM daml.models").fetchall() == [(1,)]
+
+
+def test_a_read_only_database_serves_its_models(tmp_path):
+    with daml_sql.connect(tmp_path / "shop.duckdb") as con:
+        make_tables(con)
+        expected = probabilities(con.execute(CREATE))
+    with daml_sql.connect(tmp_path / "shop.duckdb", read_only=True) as con:
+        assert con.execute(SCORE, ["m"]).fetchall() == [(expected,)]
+        con.acquire("pool", "m", 5, method="random", save_as="m")
+        assert con.sql("SELECT version FROM daml.models ORDER BY 1").fetchall() == [(1,), (2,)]
+        with pytest.raises(DamlError, match="read-only"):
+            con.drop_model("m")
+
+
+def test_a_failure_at_any_write_stores_nothing(shop, monkeypatch):
+    def rows_everywhere():
+        stored = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'daml'"
+        tables = ["bought", *(f"daml.{name}" for (name,) in shop.sql(stored).fetchall())]
+        return shop.duckdb.sql("SELECT " + ", ".join(f"(SELECT count(*) FROM {t})" for t in tables)).fetchall()
+
+    def failing(state, table):
+        written.append(table)
+        if len(written) == fatal:
+            raise duckdb.IOException("No space left on device")
+        return writable(state, table)
+
+    shop.execute("CREATE TABLE bought AS FROM pool LIMIT 0")
+    writable, before = State.writable, rows_everywhere()
+    monkeypatch.setattr(State, "writable", failing)
+    for fatal in itertools.count(1):
+        written = []
+        shop.execute("BEGIN" if fatal % 2 else "SELECT 1")
+        try:
+            shop.execute("""
+                INSERT INTO bought
+                FROM acquire((FROM pool LIMIT 300), 'm', 10, method := 'ias', clusters := 2, save_as := 'better')
+            """)
+            break
+        except DamlError as error:
+            assert "No space left" in str(error)
+        shop.commit()
+        assert rows_everywhere() == before
+    assert {"runs", "samples", "assignments", "models", "model_data"} <= set(written) <= state_tables()
