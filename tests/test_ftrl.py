@@ -26,7 +26,7 @@ def design(embedding, outputs):
     matrices = np.zeros((len(embedding), outputs, embedding.leaf_count))
     for matrix, leaves in zip(matrices, embedding.leaves, strict=True):
         for tree, leaf in enumerate(leaves):
-            matrix[tree % outputs, leaf] = math.sqrt(outputs / len(leaves))
+            matrix[tree % outputs, leaf] = math.sqrt(10 * outputs / len(leaves))
     return matrices
 
 

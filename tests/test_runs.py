@@ -121,7 +121,7 @@ def blobs(rows, seed, harmful=()):
 
 @pytest.mark.parametrize("estimator", ["linear", "xgboost"])
 def test_both_methods_avoid_harmful_clusters_and_beat_random_rows(con, estimator):
-    create(con, train=blobs(60, 1), val=blobs(600, 2), test=blobs(2000, 3), pool=blobs(4000, 4, harmful=[0, 1, 2]))
+    create(con, train=blobs(100, 1), val=blobs(600, 2), test=blobs(2000, 3), pool=blobs(4000, 4, harmful=[0, 1, 2]))
     model = {"train": "train", "validation": "val", "label": "y", "exclude": ["grp"], "estimator": estimator}
     con.create_model("m", **model)
     error = {}

@@ -26,7 +26,7 @@ def test_small_games_are_exact(players):
     assert not estimate.errors.any()
 
 
-def test_sampling_is_unbiased_and_its_errors_are_honest():
+def test_sampling_centres_on_the_exact_values_with_honest_errors():
     game, rng = random_game(8), np.random.default_rng(0)
     estimates = [shapley(game, 8, rng, sweeps=5) for _ in range(200)]
     values, errors = np.array([e.values for e in estimates]), np.array([e.errors for e in estimates])
@@ -46,4 +46,4 @@ def test_one_sweep_of_a_large_game_asks_for_few_coalitions_in_one_batch():
 
     values = shapley(additive, 40, np.random.default_rng(0)).values
     assert len(asked) == 1 and asked[0] < 40 * 10
-    assert np.corrcoef(values, np.linspace(-1, 1, 40))[0, 1] > 0.9
+    np.testing.assert_allclose(values, np.linspace(-1, 1, 40))

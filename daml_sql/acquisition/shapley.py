@@ -24,7 +24,7 @@ class Estimate:
 
 
 def shapley(utility: Utility, players: int, rng: np.random.Generator, sweeps: int = 1) -> Estimate:
-    """Each sweep gives an unbiased estimate from about 2 n ln n coalitions. Small games are enumerated instead."""
+    """Each sweep gives an estimate from about 2 n ln n coalitions. Small games are enumerated instead."""
     drawn = [_sweep(players, rng) for _ in range(sweeps)]
     exact = players < 30 and 2**players <= sum(map(len, drawn))
     if exact:
@@ -47,5 +47,8 @@ def _sweep(players: int, rng: np.random.Generator) -> Array:
 
 def _values(coalitions: Array, worth: Array) -> Array:
     players, sizes, earned = coalitions.shape[1], coalitions.sum(axis=1), worth - worth[::-1]
-    by_size = (sizes == size for size in range(1, players + 1))
-    return sum(earned[at] @ coalitions[at] / coalitions[at].sum(axis=0) for at in by_size) / players
+    # The additive part of a game is its own Shapley value, and would be most of the sampling noise.
+    sides = np.where(coalitions, 1.0, -1.0)
+    additive = np.linalg.solve(sides.T @ sides, sides.T @ earned)
+    rest, by_size = earned - sides @ additive, (sizes == size for size in range(1, players + 1))
+    return additive + sum(rest[at] @ coalitions[at] / coalitions[at].sum(axis=0) for at in by_size) / players

@@ -55,22 +55,22 @@ class Ftrl:
             shifts = rows.features @ offsets.reshape(len(offsets), -1, self.link.outputs)
         else:
             sums = np.zeros((len(rows), self.link.outputs, len(offsets)), np.float32)
-            _add_leaves(sums, rows.leaves, np.ascontiguousarray(offsets.T) * _leaf_value(rows))
+            _add_leaves(sums, rows.leaves, np.ascontiguousarray(offsets.T) * leaf_value(rows))
             shifts = np.ascontiguousarray(sums.transpose(2, 0, 1))
         return self.link.predictions(rows.margins + shifts)
 
 
-def _leaf_value(rows: Embedding) -> np.float32:
-    """Gives each row a unit norm per output, so that a step does not grow with the number of trees."""
+def leaf_value(rows: Embedding) -> np.float32:
+    """Gives each row a squared norm of 10 per output, so that a step does not depend on the number of trees."""
     assert rows.leaves is not None
-    return np.float32((rows.margins.shape[1] / rows.leaves.shape[1]) ** 0.5)
+    return np.float32((10 * rows.margins.shape[1] / rows.leaves.shape[1]) ** 0.5)
 
 
 def _terms(rows: Embedding) -> tuple[Array, Array, int]:
     """One form for both embeddings: term t has weight slots[t], value values[t // span] and output t % outputs."""
     if rows.features is None:
         assert rows.leaves is not None
-        return np.ascontiguousarray(rows.leaves), np.full((len(rows), 1), _leaf_value(rows)), rows.leaves.shape[1]
+        return np.ascontiguousarray(rows.leaves), np.full((len(rows), 1), leaf_value(rows)), rows.leaves.shape[1]
     outputs = rows.margins.shape[1]
     slots = np.arange(rows.features.shape[1] * outputs, dtype=np.int32)[None]
     return slots, np.ascontiguousarray(rows.features, np.float32), outputs

@@ -20,6 +20,7 @@ class BanditPolicy(LearningPolicy):
         self.queues = Queues(problem.clusters, problem.cluster_count)
         self.bandit = Bandit(problem.cluster_count, problem.settings.eta if self.is_adaptive else 0)
         self.scores: Array | None = None
+        self._full_batch = 1
 
     @property
     def is_adaptive(self) -> bool:
@@ -33,12 +34,20 @@ class BanditPolicy(LearningPolicy):
     def reward(self, batch: Array, gain: float) -> Standings:
         """Pay the round's rewards to the bandit. The batch is not yet kept."""
 
+    def gain(self, scores: Array | float) -> Array:
+        """The share of the starting error that k rows would remove at this rate.
+
+        One batch's own gain shrinks with the batch, until exploration alone decides the scores.
+        """
+        return self.learner.gain(scores) * min(self.problem.k, len(self.problem.candidates)) / self._full_batch
+
     def propose(self, size: int) -> Array:
+        self._full_batch = max(self._full_batch, size)
         return self.queues.draw(self.counts(size)) if self.queues.left.any() else NO_ROWS
 
     def review(self, batch: Array) -> Feedback:
         score = self.learner.attempt(batch)
-        gain = float(self.learner.gain(score))
+        gain = float(self.gain(score))
         standings = self.reward(batch, gain)
         self.scores = standings.score
         if gain >= 0:

@@ -23,7 +23,7 @@ class IasAms(BanditPolicy):
         players, player_of_row = np.unique(clusters, return_inverse=True)
 
         def utility(coalitions: Array) -> Array:
-            return self.learner.gain(self.learner.coalition_scores(batch, coalitions[:, player_of_row]))
+            return self.gain(self.learner.coalition_scores(batch, coalitions[:, player_of_row]))
 
         rewards = np.full(problem.cluster_count, np.nan)
         rewards[players] = shapley(utility, len(players), problem.rng).values if len(players) > 1 else gain
