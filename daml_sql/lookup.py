@@ -13,3 +13,10 @@ def look_up(argument: str, name: str, table: Mapping[str, str]) -> Any:
         raise DamlError(f"{argument} must be one of {', '.join(table)}, not {name!r}")
     module, attribute = table[name.lower()].split(":")
     return getattr(import_module(f"daml_sql.{module}"), attribute)
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise DamlError(f"{purpose} needs the {extra} extra: pip install 'daml-sql[{extra}]' ({error})") from error

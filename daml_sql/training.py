@@ -36,6 +36,8 @@ class Recipe:
     params: dict[str, Any] = field(default_factory=dict)
     metric: str | None = None
     seed: int = 0
+    # Set by `save_as`: the rows are then more than a registered, trained model has seen.
+    enriched: bool = False
 
     def overridden(self, arguments: Arguments) -> Recipe:
         given = {f.name: arguments[f.name] for f in fields(self) if arguments.get(f.name) is not None}
@@ -120,21 +122,27 @@ class Training:
         if self._stored_encoder:
             return self._stored_encoder
         recipe, train = self.recipe, self.train_table
-        columns = choose_columns(train, self.label_name, recipe.features, recipe.exclude, self.ignore)
+        reading = self.estimator.reading
+        features = reading.columns if recipe.features is None else recipe.features
+        columns = choose_columns(train, self.label_name, features, recipe.exclude, self.ignore, reading)
         counted = f"SELECT count(*) FROM {train.relation} WHERE {is_labelled(train[self.label_name])}"
         if (rows := self.session.con.sql(counted).fetchall()[0][0]) < MIN_TRAIN_ROWS:
             raise DamlError(f"train has {rows} labelled rows; at least {MIN_TRAIN_ROWS} are needed")
-        label = Label.fit(self.session, self.tables, self.label_name, recipe.task)
-        return Encoder.fit(self.session, self.tables, label, columns, self.estimator.needs_raw)
+        label = Label.fit(self.session, self.tables, self.label_name, self._task)
+        return Encoder.fit(self.session, self.tables, label, columns, reading)
+
+    @property
+    def _task(self) -> str | None:
+        return self.recipe.task or self.estimator.reading.task
 
     def label_outline(self) -> Label:
         """The label's type and task without fitting anything, even where `train` is empty, as dbt makes it."""
         if self._stored_encoder:
             return self._stored_encoder.label
         if not is_empty(self.session, self.train_table.relation):
-            return Label.fit(self.session, self.tables, self.label_name, self.recipe.task)
+            return Label.fit(self.session, self.tables, self.label_name, self._task)
         column = self.train_table.require(self.label_name, "label")
-        task = self.recipe.task or ("regression" if column.type.id in ("float", "double", "decimal") else None)
+        task = self._task or ("regression" if column.type.id in ("float", "double", "decimal") else None)
         return Label(column.name, column.kind, str(column.type), [] if task == "regression" else ["0", "1"])
 
     @cached_property
@@ -171,7 +179,7 @@ class Training:
         """Fitted on every training row."""
         if self.stored and self._stored_encoder:
             return self.estimator.load(self.stored.weights())
-        return self.estimator.fit(self._all_train)
+        return (self.estimator.fit if self.recipe.enriched else self.estimator.start)(self._all_train)
 
     @cached_property
     def scored_model(self) -> Model:

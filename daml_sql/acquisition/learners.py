@@ -1,17 +1,21 @@
 """The model under enrichment: it tries a batch, scores it on the validation rows, and keeps or forgets it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from daml_sql.acquisition.problem import Problem
 from daml_sql.models.base import Embedding, HeadedModel
+from daml_sql.models.device import head_device
 from daml_sql.rows import Array, Rows
 
 # Shapley rewards only rank clusters, which a part of a large validation set does as well as all of it.
 COALITION_VALIDATION_ROWS = 4000
 COALITION_CELLS = 8_000_000
+DEVICE_COALITION_CELLS = 100_000_000
 
 
 class Learner(ABC):
@@ -72,11 +76,14 @@ class Online(Learner):
         train, self._validation = model.embed(problem.train), model.embed(problem.validation)
         self._head = Ftrl.start(model.link, train, problem.train.y, settings.alpha, settings.beta, settings.l1)
         self._embedded: tuple[Array, Embedding] | None = None
-        super().__init__(problem, problem.metric.score(self._head.predict(self._validation)[0], problem.validation))
+        cells = sum(part.size for part in (self._validation.features, self._validation.leaves) if part is not None)
+        self._device = head_device(problem.estimator.device, cells)
+        self._predict = self._predictor(self._validation)
+        super().__init__(problem, problem.metric.score(self._predict(self._head)[0], problem.validation))
 
     def attempt(self, batch: Array) -> float:
         head = self._head.updated(self._embed(batch), self.problem.candidates.y[batch])
-        self._attempt = (head, self.problem.metric.score(head.predict(self._validation)[0], self.problem.validation))
+        self._attempt = (head, self.problem.metric.score(self._predict(head)[0], self.problem.validation))
         return self._attempt[1]
 
     def keep(self) -> None:
@@ -84,21 +91,30 @@ class Online(Learner):
 
     def coalition_scores(self, batch: Array, members: Array) -> Array:
         embedded, y = self._embed(batch), self.problem.candidates.y[batch]
-        embedding, rows = self._coalition_validation
+        predict, rows = self._coalition_validation
 
         def score(part: Array) -> list[float]:
             self.problem.progress("Valuing clusters")
-            predictions = self._head.updated(embedded, y, part).predict(embedding)
+            predictions = predict(self._head.updated(embedded, y, part))
             return [self.problem.metric.score(predicted, rows) for predicted in predictions]
 
-        size = int(np.clip(COALITION_CELLS // max(embedding.margins.size, self._head.z.size), 1, 32))
+        cells = max(len(rows) * self._model.link.outputs, self._head.z.size)
+        size = max(1, DEVICE_COALITION_CELLS // cells if self._device else min(COALITION_CELLS // cells, 32))
         parts = np.array_split(members, -(-len(members) // size))
         return np.concatenate(self.problem.workers.map(score, parts))
 
     @cached_property
-    def _coalition_validation(self) -> tuple[Embedding, Rows]:
+    def _coalition_validation(self) -> tuple[Callable[[Any], Array], Rows]:
         index = np.arange(min(len(self._validation), COALITION_VALIDATION_ROWS))
-        return self._validation.take(index), self.problem.validation.take(index)
+        return self._predictor(self._validation.take(index)), self.problem.validation.take(index)
+
+    def _predictor(self, rows: Embedding) -> Callable[[Any], Array]:
+        """From heads to their predictions for rows that, on a device, stay there between rounds."""
+        if self._device is None:
+            return lambda heads: heads.predict(rows)
+        from daml_sql.models.resident import Resident
+
+        return Resident(rows, self._device).predict
 
     def _embed(self, batch: Array) -> Embedding:
         if self._embedded is None or self._embedded[0] is not batch:

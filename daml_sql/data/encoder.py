@@ -12,20 +12,28 @@ import pyarrow as pa
 
 from daml_sql.data.columns import Column, Columns
 from daml_sql.data.features import FEATURE_CLASSES, Feature
-from daml_sql.data.fitting import check_width, fit_features
+from daml_sql.data.fitting import check_width
 from daml_sql.data.labels import Label, is_labelled
+from daml_sql.data.tensors import fit_column
 from daml_sql.errors import DamlError
 from daml_sql.quoting import identifier
+from daml_sql.reading import Reading
 from daml_sql.rows import Array, Block, Rows
 from daml_sql.session import Session
 
 MAX_COLUMNS = 10_000
 WEIGHT = "daml_weight"
-NULLS = {"text": "VARCHAR", "texts": "VARCHAR[]", "numbers": "DOUBLE[]", "blob": "BLOB"}
+AS_TABLE = Reading()
+NULLS = {"other": "VARCHAR", "text": "VARCHAR", "texts": "VARCHAR[]", "numbers": "DOUBLE[]", "blob": "BLOB"}
 
 
 def choose_columns(
-    train: Columns, label: str, features: Sequence[str] | None, exclude: Sequence[str], ignore: Sequence[str] = ()
+    train: Columns,
+    label: str,
+    features: Sequence[str] | None,
+    exclude: Sequence[str],
+    ignore: Sequence[str] = (),
+    reading: Reading = AS_TABLE,
 ) -> list[Column]:
     """The feature columns, in the order of `train`. Names in `ignore` need not exist."""
     train.require(label, "label")
@@ -43,10 +51,10 @@ def choose_columns(
     if len(chosen) > MAX_COLUMNS:
         raise DamlError(f"{len(chosen):,} feature columns is past the limit of {MAX_COLUMNS:,}; put them in one list")
     for column in chosen:
-        if column.kind in ("other", "blob"):
+        if not reading.raw and (column.kind == "other" or (column.kind == "blob" and not reading.images)):
             raise DamlError(
                 f"column {column.name!r} is {column.type}, which cannot be a feature. Features are numbers, booleans, "
-                "text, times, and lists of numbers or text; unpack the column, or name it in exclude"
+                "text, times, lists of numbers or text and, for cnn, images; unpack the column, or name it in exclude"
             )
     return chosen
 
@@ -62,7 +70,7 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, session: Session, tables: list[Columns], label: Label, columns: list[Column], keeps_raw: bool = False
+        cls, session: Session, tables: list[Columns], label: Label, columns: list[Column], reading: Reading = AS_TABLE
     ) -> Encoder:
         """Fit on the labelled rows of the training table and any others. They are read into memory."""
         typed = sorted((column for column in columns if column.kind != "null"), key=lambda column: column.name.lower())
@@ -78,7 +86,9 @@ class Encoder:
             parts.append(f"SELECT {', '.join([*select, '1'])} FROM {table.relation} WHERE {labelled}")
         values = session.con.sql(" UNION ALL ".join(parts)).to_arrow_table()
         features = [
-            feature for i, column in enumerate(typed) for feature in fit_features(column, values[i].combine_chunks())
+            feature
+            for i, column in enumerate(typed)
+            for feature in fit_column(session, tables[0], column, values[i].combine_chunks(), reading)
         ]
         if not features:
             raise DamlError(
@@ -86,7 +96,7 @@ class Encoder:
                 "constant, an identifier or free text"
             )
         check_width(sum(feature.width for feature in features))
-        return cls(label, [column.name for column in columns], features, keeps_raw)
+        return cls(label, [column.name for column in columns], features, reading.raw)
 
     @cached_property
     def layout(self) -> tuple[Block, ...]:
@@ -108,6 +118,11 @@ class Encoder:
 
     def with_classes(self, more: list[str]) -> Encoder:
         return replace(self, label=self.label.with_classes(more))
+
+    def require_features(self, columns: Columns) -> None:
+        """For rows to predict or score, where a missing feature would make the result quietly wrong."""
+        for name in self.used:
+            columns.require(name, "the model needs every feature it was trained on")
 
     def select(self, columns: Columns) -> dict[str, str]:
         """SQL, by result name, for what `encode` needs of the features. An absent column reads as NULL."""
@@ -132,7 +147,9 @@ class Encoder:
         names = set(batch.schema.names)
         y = self.label.encode(_whole(batch["label"])) if "label" in names else np.zeros(len(batch), np.int64)
         weight = batch["weight"].to_numpy() if "weight" in names else None
-        raw = pa.table({name: batch[f"r{i}"] for i, name in enumerate(self.columns)}) if self.keeps_raw else None
+        raw = None
+        if self.keeps_raw:
+            raw = pa.table({name: _widened(batch[f"r{i}"]) for i, name in enumerate(self.columns)})
         return Rows(np.ascontiguousarray(self.matrix(batch)), y, len(self.label.classes), self.layout, weight, raw)
 
     def to_json(self) -> str:
@@ -154,6 +171,15 @@ def select_list(select: dict[str, str]) -> str:
 
 def _null(kind: str) -> str:
     return f"NULL::{NULLS.get(kind, 'DOUBLE')}"
+
+
+def _widened(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """In a type that can be joined with another table's copy of the column, and that pandas reads as expected."""
+    if values.null_count == len(values):
+        return pa.nulls(len(values))
+    if pa.types.is_dictionary(values.type):
+        return values.cast(values.type.value_type)
+    return values.cast(pa.float64()) if pa.types.is_decimal(values.type) else values
 
 
 def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:

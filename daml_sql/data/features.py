@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from math import prod
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,9 +13,11 @@ import pyarrow.compute as pc
 
 from daml_sql.data.columns import Column
 from daml_sql.errors import DamlError
+from daml_sql.images import decode_image
 from daml_sql.rows import Array
 
 DAY = 86_400
+WORD_BUCKETS = 32
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Vector(Scaled):
             return flat.reshape(-1, self.width).T
         if not self.ragged and len(odd := lengths[(lengths != self.width) & (lengths > 0)]):
             raise DamlError(f"column {self.column!r} has {self.width} values a row in train, but {odd[0]} here")
+        if (lengths % prod(self.shape[1:])).any():
+            raise DamlError(f"column {self.column!r} has inner lists of shape {self.shape[1:]} in train, but not here")
         row = np.repeat(np.arange(len(values)), lengths)
         position = np.arange(len(flat)) - (np.cumsum(lengths) - lengths)[row]
         padded, fits = np.full((self.width, len(values)), np.nan), position < self.width
@@ -129,4 +134,50 @@ class Category(Feature):
         out[level[known], row[known]] = 1
 
 
-FEATURE_CLASSES: dict[str, type[Feature]] = {cls.__name__: cls for cls in (Number, Time, Vector, Category)}
+@dataclass(frozen=True)
+class Image(Feature):
+    """An encoded image, resized to `shape` (height, width, RGB), from 0 to 1."""
+
+    shape: list[int]
+
+    block = "image"
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape)
+
+    def fill(self, values: pa.Array, out: Array) -> None:
+        for row, value in enumerate(values):
+            if (content := value.as_py()) is None:
+                out[:, row] = np.nan
+            else:
+                image = decode_image(content, self.column).resize((self.shape[1], self.shape[0]))
+                out[:, row] = np.asarray(image).ravel() / 255
+
+
+@dataclass(frozen=True)
+class Words(Feature):
+    """The words of any value's text, hashed. It lets rows be compared by a column that only the estimator can read."""
+
+    block = "category"
+
+    @property
+    def width(self) -> int:
+        return WORD_BUCKETS + 1
+
+    def select(self, column: Column) -> str:
+        return f"{column.sql}::VARCHAR"
+
+    def fill(self, values: pa.Array, out: Array) -> None:
+        from sklearn.feature_extraction.text import HashingVectorizer
+        from sklearn.utils import murmurhash3_32
+
+        if texts := [text or "" for text in values.to_pylist()]:
+            out[:-1] = HashingVectorizer(n_features=WORD_BUCKETS, token_pattern=r"\w+").transform(texts).T.toarray()
+            # Too small to matter to a distance, yet values that share buckets are not taken for copies.
+            out[-1] = [murmurhash3_32(text) / 2**40 for text in texts]
+
+
+FEATURE_CLASSES: dict[str, type[Feature]] = {
+    cls.__name__: cls for cls in (Number, Time, Vector, Category, Image, Words)
+}

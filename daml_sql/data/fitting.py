@@ -32,16 +32,16 @@ def fit_features(column: Column, values: pa.Array) -> list[Feature]:
     if column.kind == "text":
         return _fit_text(column, values)
     if column.kind == "texts":
-        return _fit_levels(column, values.flatten())
+        return fit_levels(column, values.flatten())
     if column.kind == "numbers":
         lengths = np.unique(pc.list_value_length(values).drop_null())
         width = int(lengths[-1])
         check_width(width)
         unscaled = Vector(*about, [0.0] * width, [1.0] * width, [width], len(lengths[lengths > 0]) > 1)
-        return _fit_scale(unscaled, values) if width else []
+        return fit_scale(unscaled, values) if width else []
     if column.is_integer and ID_NAME.search(column.name) and len(values.unique()) == len(values):
         return _identifier(column)
-    return _fit_scale((Time if column.kind == "time" else Number)(*about, [], []), values)
+    return fit_scale((Time if column.kind == "time" else Number)(*about, [], []), values)
 
 
 def check_width(width: int) -> None:
@@ -65,7 +65,7 @@ def _matching(text: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
 
 
-def _fit_scale(feature: Scaled, values: pa.Array) -> list[Feature]:
+def fit_scale(feature: Scaled, values: pa.Array) -> list[Feature]:
     numbers = feature.numbers(values).astype(float)
     # Sorted, so that the sums do not depend on the order of the rows.
     numbers = np.sort(np.where(np.isfinite(numbers), numbers, np.nan), axis=1)
@@ -88,17 +88,17 @@ def _fit_text(column: Column, values: pa.Array) -> list[Feature]:
         number = Number(column.name, column.kind, str(column.type), [], [])
         parsed = pc.if_else(numeric, text, None).cast(pa.float64())
         # A few distinct numbers may well be codes, so they keep their levels too.
-        codes = _fit_levels(column, values) if len(values.unique()) <= MAX_LEVELS else []
-        return _fit_scale(number, parsed) + codes
+        codes = fit_levels(column, values) if len(values.unique()) <= MAX_LEVELS else []
+        return fit_scale(number, parsed) + codes
     if _matching(text, DATE_TEXT).mean() > 0.8:
         warn(f"column {column.name!r} holds dates as text, such as {text[0].as_py()!r}; parse it with strptime")
     distinct = len(text.unique())
     if distinct > 0.9 * len(text) > 8 or distinct > max(len(text) / 2, MAX_LEVELS):
         return _identifier(column)
-    return _fit_levels(column, values)
+    return fit_levels(column, values)
 
 
-def _fit_levels(column: Column, values: pa.Array) -> list[Feature]:
+def fit_levels(column: Column, values: pa.Array) -> list[Feature]:
     counts = pa.Table.from_struct_array(values.value_counts())
     ranked = counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"]
     if len(ranked) < (2 if column.kind == "text" else 1):

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from daml_sql.errors import DamlError
+from daml_sql.models.device import Library
+from daml_sql.reading import Reading
 from daml_sql.rows import Array, Rows
 
 
@@ -74,6 +76,11 @@ class Embedding:
         return Embedding(self.margins[index], features, leaves, self.leaf_count)
 
 
+def dense_embedding(margins: Array, features: Array) -> Embedding:
+    """With a last column of ones, for the intercept."""
+    return Embedding(margins, np.column_stack([features, np.ones(len(features))]).astype(np.float32))
+
+
 class Model(ABC):
     """A fitted estimator."""
 
@@ -112,6 +119,16 @@ class Estimator(ABC):
     name: ClassVar[str]
     # Whether fitting and predicting read `Rows.raw`.
     needs_raw: ClassVar[bool] = False
+    # What `device` 'cuda' needs: the library that fits or, for a model fitted on the CPU, the one that scores heads.
+    gpu_library: ClassVar[Library] = "torch"
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(raw=self.needs_raw)
+
+    def start(self, rows: Rows) -> Model:
+        """The model that the user has, given the rows it was trained on."""
+        return self.fit(rows)
 
     def fit(self, rows: Rows) -> Model:
         try:

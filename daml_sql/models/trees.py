@@ -10,6 +10,7 @@ import xgboost
 
 from daml_sql.errors import DamlError
 from daml_sql.models.base import Embedding, Estimator, HeadedModel, Link
+from daml_sql.models.device import choose_device
 from daml_sql.rows import Array, Rows
 from daml_sql.workers import threads_per_fit
 
@@ -55,14 +56,15 @@ class TreeModel(HeadedModel):
 
 class Trees(Estimator):
     name = "xgboost"
+    gpu_library = "xgboost"
 
     def _fit(self, rows: Rows) -> TreeModel:
         link, threads = Link.fit(rows), _threads(rows)
         params = self.settings(rows.classes) | {"n_jobs": threads}
         rounds = params.pop("n_estimators")
         data = xgboost.DMatrix(rows.x, link.targets(rows.y), weight=rows.weight, nthread=threads)
-        booster = xgboost.train(params, data, rounds)
-        booster.set_param({"n_jobs": threads_per_fit()})
+        booster = xgboost.train(params | {"device": choose_device(self.device, "xgboost", rows.x.size)}, data, rounds)
+        booster.set_param({"n_jobs": threads_per_fit(), "device": "cpu"})
         return TreeModel(link, booster)
 
     def settings(self, classes: int) -> dict[str, Any]:
