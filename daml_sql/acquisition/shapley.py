@@ -29,8 +29,7 @@ def shapley(utility: Utility, players: int, rng: np.random.Generator, sweeps: in
     exact = players < 30 and 2**players <= sum(map(len, drawn))
     if exact:
         drawn = [np.arange(2**players)[:, None] >> np.arange(players) & 1 == 1]
-    worths = np.split(utility(np.concatenate(drawn)), len(drawn))
-    estimates = np.array([_values(coalitions, worth) for coalitions, worth in zip(drawn, worths, strict=True)])
+    estimates = _values(drawn, np.split(utility(np.concatenate(drawn)), len(drawn)))
     spread = estimates.std(axis=0, ddof=1) if len(drawn) > 1 else np.full(players, 0.0 if exact else np.nan)
     return Estimate(estimates.mean(axis=0), spread / len(drawn) ** 0.5)
 
@@ -45,10 +44,21 @@ def _sweep(players: int, rng: np.random.Generator) -> Array:
     return np.concatenate([half, ~half[::-1]])
 
 
-def _values(coalitions: Array, worth: Array) -> Array:
-    players, sizes, earned = coalitions.shape[1], coalitions.sum(axis=1), worth - worth[::-1]
-    # The additive part of a game is its own Shapley value, and would be most of the sampling noise.
-    sides = np.where(coalitions, 1.0, -1.0)
-    additive = np.linalg.solve(sides.T @ sides, sides.T @ earned)
-    rest, by_size = earned - sides @ additive, (sizes == size for size in range(1, players + 1))
-    return additive + sum(rest[at] @ coalitions[at] / coalitions[at].sum(axis=0) for at in by_size) / players
+def _values(drawn: list[Array], worths: list[Array]) -> Array:
+    """One estimate per sweep.
+
+    The additive part of a game is its own Shapley value and most of the sampling noise, so it is fitted and set
+    aside. Fitting it on the other sweeps keeps an estimate unbiased; a lone sweep has to use its own.
+    """
+    players = drawn[0].shape[1]
+    sides, earnings = [np.where(each, 1.0, -1.0) for each in drawn], [worth - worth[::-1] for worth in worths]
+    grams = np.array([side.T @ side for side in sides])
+    moments = np.array([side.T @ earned for side, earned in zip(sides, earnings, strict=True)])
+    if len(drawn) > 1:
+        grams, moments = grams.sum(axis=0) - grams, moments.sum(axis=0) - moments
+    values = np.linalg.solve(grams, moments[..., None])[..., 0]
+    for value, coalitions, side, earned in zip(values, drawn, sides, earnings, strict=True):
+        rest, sizes = earned - side @ value, coalitions.sum(axis=1)
+        by_size = (sizes == size for size in range(1, players + 1))
+        value += sum(rest[at] @ coalitions[at] / coalitions[at].sum(axis=0) for at in by_size) / players
+    return values
