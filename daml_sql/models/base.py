@@ -14,6 +14,9 @@ from daml_sql.models.device import Library
 from daml_sql.reading import Reading
 from daml_sql.rows import Array, Rows
 
+# With the paper's alpha and L1, a head barely moves on much shorter features, and overshoots on much longer ones.
+FEATURE_NORM = 4
+
 
 @dataclass(frozen=True)
 class Link:
@@ -77,8 +80,8 @@ class Embedding:
 
 
 def dense_embedding(margins: Array, features: Array) -> Embedding:
-    """With a last column of ones, for the intercept."""
-    return Embedding(margins, np.column_stack([features, np.ones(len(features))]).astype(np.float32))
+    """From features whose usual length is 1. A last column of ones is for the intercept."""
+    return Embedding(margins, np.column_stack([FEATURE_NORM * features, np.ones(len(features))]).astype(np.float32))
 
 
 class Model(ABC):

@@ -36,7 +36,7 @@ class Convolutions(nn.Module):
 
 class Cnn(Neural):
     name = "cnn"
-    defaults = Neural.defaults | {"epochs": 12, "lr": 0.005, "channels": [8, 16], "hidden_size": 64}
+    defaults = Neural.defaults | {"epochs": 12, "channels": [8, 16], "hidden_size": 64}
     defaults |= {"column": None, "shape": None, "image_size": None, "backbone": None}
 
     @property

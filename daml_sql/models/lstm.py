@@ -27,7 +27,7 @@ class LastStep(nn.Module):
 
 class Lstm(Neural):
     name = "lstm"
-    defaults = Neural.defaults | {"hidden_size": 32, "num_layers": 1, "column": None}
+    defaults = Neural.defaults | {"lr": 0.02, "hidden_size": 32, "num_layers": 1, "column": None}
 
     @property
     def reading(self) -> Reading:
