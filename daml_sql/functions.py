@@ -22,7 +22,11 @@ FUNCTIONS = {
     function.name: function
     for function in (
         Function("acquire", ("pool", "model", "k"), options.AcquireOptions),
+        Function("daml_compare", ("pool", "model", "k"), options.CompareOptions),
         Function("daml_create_model", ("name",), options.ModelOptions),
+        Function("daml_value", ("pool", "model"), options.PoolOptions),
+        Function("daml_trace", ("pool",), options.TraceOptions),
+        Function("daml_prune", ("keep",), options.PruneOptions),
         Function("daml_drop_model", ("name",), options.NoOptions),
         Function("daml_predict", ("model", "rows"), options.ModelOptions),
         Function("daml_evaluate", ("model", "rows"), options.ModelOptions),

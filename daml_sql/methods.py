@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from duckdb import DuckDBPyRelation
 
 from daml_sql.calls.caller import Caller
-from daml_sql.options import AcquireOptions, CompareOptions, ModelOptions, PoolOptions, RelationLike
+from daml_sql.options import (
+    AcquireOptions,
+    CompareOptions,
+    ModelOptions,
+    PoolOptions,
+    PruneOptions,
+    RelationLike,
+    TraceOptions,
+)
 from daml_sql.quoting import identifier
+
+if TYPE_CHECKING:
+    from daml_sql.connection import Connection
+    from daml_sql.report import Report
 
 
 class Methods:
@@ -28,6 +40,20 @@ class Methods:
     def daml_value(self, pool: RelationLike, model: str, **options: Unpack[PoolOptions]) -> DuckDBPyRelation:
         """Each source's Shapley value for the model, best first. `source` names the pool's column of sources."""
         return self._call("daml_value", pool, model, **options)
+
+    def daml_trace(self, pool: RelationLike, **options: Unpack[TraceOptions]) -> DuckDBPyRelation:
+        """A run's pool, with `daml_row_key`, `daml_cluster`, `daml_round` and `daml_acquired` added to each row."""
+        return self._call("daml_trace", pool, **options)
+
+    def daml_prune(self, keep: int, **options: Unpack[PruneOptions]) -> DuckDBPyRelation:
+        """Delete all but the latest runs and those they resumed, and the clusterings that nothing then uses."""
+        return self._call("daml_prune", keep, **options)
+
+    def report(self, run_id: int | None = None) -> Report:
+        """A run's report, by default the latest. It shows inline in a notebook, and `save` writes it to a file."""
+        from daml_sql.report import make_report
+
+        return make_report(cast("Connection", self), run_id)
 
     def daml_create_model(self, name: str, **options: Unpack[ModelOptions]) -> DuckDBPyRelation:
         """Train a model and store it. The same name again makes a new version."""
@@ -51,6 +77,8 @@ class Methods:
     predict = daml_predict
     evaluate = daml_evaluate
     value = daml_value
+    trace = daml_trace
+    prune = daml_prune
 
     def _call(self, function: str, /, *positional: Any, **options: Any) -> DuckDBPyRelation:
         arguments = ["?"] * len(positional) + [f"{identifier(name)} := ?" for name in options]

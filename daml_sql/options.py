@@ -67,6 +67,26 @@ class AcquireOptions(LoopOptions, total=False):
     save_as: Annotated[str, Option("Store the model retrained with the acquired rows under this name.")]
 
 
+class CompareOptions(LoopOptions, total=False):
+    methods: Annotated[
+        list[str],
+        Option(
+            "Methods of `acquire`, or the ablations `is`, `as`, `is_ams`, `as_ams` and `s_ams`.",
+            ["auto", "ias", "ias_ams", "random"],
+        ),
+    ]
+    test: Annotated[RelationLike, Option("Labelled rows to score on. Default: half of the validation rows, held back.")]
+    seeds: Annotated[int, Option("How many seeds to run, counting up from `seed`.", 3, low=1, high=100)]
+
+
+class TraceOptions(TypedDict, total=False):
+    run: Annotated[int, Option("A `run_id` from `daml.runs`. Default: the latest.", low=1)]
+
+
+class PruneOptions(TypedDict, total=False):
+    days: Annotated[float, Option("Also keep every run that started within this many days.", 0.0, low=0)]
+
+
 class NoOptions(TypedDict):
     pass
 
@@ -77,5 +97,6 @@ POSITIONAL: dict[str, Any] = {
     "rows": Annotated[RelationLike, Option("The input rows.")],
     "model": Annotated[str, Option("A stored model's name, or an estimator's name along with the model options.")],
     "name": Annotated[str, Option("The stored model's name.")],
+    "keep": Annotated[int, Option("How many of the latest runs to keep.", low=0)],
     "k": Annotated[int, Option("How many rows to return.", low=0)],
 }

@@ -29,7 +29,7 @@ def run(session: Session, arguments: Arguments) -> str:
         return describe(session, arguments)
     began = time.perf_counter()
     earlier = EarlierRun.load(session, arguments["resume"]) if arguments["resume"] else None
-    arguments = inherit(arguments, earlier)
+    arguments = inherit(session, arguments, earlier)
     method, k, save_as = arguments["method"], arguments["k"], arguments["save_as"]
     uses_clusters = find_policy(method).uses_clusters
     if save_as is not None:

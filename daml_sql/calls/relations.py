@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import Any
 
 import duckdb
 
 from daml_sql.calls.tokens import QUERY_STARTS, Tokens, dotted_name
+from daml_sql.data import files
 from daml_sql.errors import DamlError
 from daml_sql.quoting import identifier, literal
 from daml_sql.session import Session, scratch_name
-
-_READERS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
-_SUFFIX = re.compile(rf"\.({'|'.join(_READERS)})(\.gz|\.zst)?$", re.IGNORECASE)
 
 
 def query_for(session: Session, value: Any, with_filename: bool) -> str:
     """The query for an argument's value. `with_filename` adds that column to rows that come from files."""
     if isinstance(value, os.PathLike):
-        return _read_files([os.fspath(value)], with_filename)
+        return _read_files(session, [os.fspath(value)], with_filename)
     if isinstance(value, list | tuple) and value and all(isinstance(path, str | os.PathLike) for path in value):
-        return _read_files([os.fspath(path) for path in value], with_filename)
+        return _read_files(session, [os.fspath(path) for path in value], with_filename)
     if holds_rows(value):
         return f"SELECT * FROM {expose(session, scratch_name(), value)}"
     if not isinstance(value, str) or not value.strip():
@@ -36,7 +33,9 @@ def query_for(session: Session, value: Any, with_filename: bool) -> str:
         if kinds not in (["SELECT"], ["MULTI"]):  # a PIVOT is several statements in one
             raise DamlError("it must be one query that only reads")
         return value
-    return _read_files([value], with_filename)
+    if value.isidentifier():  # a DataFrame's name, even if a folder has it too
+        return f"SELECT * FROM {literal(value)}"
+    return _read_files(session, [value], with_filename)
 
 
 def _is_query(tokens: Tokens) -> bool:
@@ -46,18 +45,9 @@ def _is_query(tokens: Tokens) -> bool:
     return bool(first.space) or tokens.word(tokens.index(first) + 1) in ("(", "*")
 
 
-def _read_files(paths: list[str], with_filename: bool) -> str:
-    suffix = _SUFFIX.search(paths[0])
-    if suffix is None:
-        if len(paths) > 1:
-            raise DamlError(f"a list of files must end in .{', .'.join(_READERS)}. Otherwise use a table function")
-        return f"SELECT * FROM {literal(paths[0])}"
-    arguments = [literal(paths[0]) if len(paths) == 1 else f"[{', '.join(map(literal, paths))}]"]
-    if len(paths) > 1 or re.search(r"[*?\[]", paths[0]):
-        arguments.append("union_by_name := true")  # files in a lake differ in the order and number of their columns
-    if with_filename:
-        arguments.append("filename := true")
-    return f"SELECT * FROM read_{_READERS[suffix[1].lower()]}({', '.join(arguments)})"
+def _read_files(session: Session, paths: list[str], with_filename: bool) -> str:
+    query = files.read_files(session.con, paths)
+    return files.with_filename(session.con, query) if with_filename else query
 
 
 def is_in_catalog(con: duckdb.DuckDBPyConnection, *parts: str) -> bool:

@@ -4,11 +4,12 @@ from typing import get_type_hints
 
 import numpy as np
 
+from daml_sql.data.files import named_by_file
 from daml_sql.errors import DamlError, warn
 from daml_sql.jobs.clustering import Clustering
 from daml_sql.jobs.setup import Setup
 from daml_sql.options import AcquireOptions
-from daml_sql.session import Arguments
+from daml_sql.session import Arguments, Session
 from daml_sql.store.clusterings import cluster_sizes, stored_clusters
 from daml_sql.store.runs import EarlierRun
 
@@ -17,7 +18,7 @@ FIXED = ("method", "seed", "key", "source", "clusterer", "clusters")
 INHERITED = ("online", "adaptive", "alpha", "beta", "l1", "eta", "gamma")
 
 
-def inherit(arguments: Arguments, earlier: EarlierRun | None) -> Arguments:
+def inherit(session: Session, arguments: Arguments, earlier: EarlierRun | None) -> Arguments:
     """The arguments, with the earlier run's value for each that is at its default."""
     merged = {**arguments, "method": arguments["method"] and arguments["method"].lower()}
     declared = get_type_hints(AcquireOptions, include_extras=True)
@@ -30,7 +31,8 @@ def inherit(arguments: Arguments, earlier: EarlierRun | None) -> Arguments:
             raise DamlError(
                 f"resume: run {earlier.run_id} has {name} {before!r}, which cannot change to {merged[name]!r}"
             )
-    return merged | {"method": merged["method"] or "auto"}
+    pool = named_by_file(session.con, merged["pool"], merged["source"])
+    return merged | {"pool": pool, "method": merged["method"] or "auto"}
 
 
 def resumed_clustering(setup: Setup, earlier: EarlierRun) -> Clustering:

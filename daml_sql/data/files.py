@@ -1,0 +1,81 @@
+"""Reads paths, globs and folders so that no file's column is dropped, rounded or taken for another."""
+
+import glob
+import os
+import re
+from dataclasses import replace
+from itertools import groupby
+
+from duckdb import DuckDBPyConnection
+
+from daml_sql.errors import DamlError
+from daml_sql.quoting import literal
+from daml_sql.session import Relation
+
+_READERS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
+_SUFFIX = re.compile(rf"\.({'|'.join(_READERS)})(\.gz|\.zst)?$", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?\[]")
+_SCAN = re.compile(r"(^|UNION ALL BY NAME\s+)SELECT \* FROM (?=read_(?:parquet|csv|json)\b)", re.IGNORECASE)
+
+
+def read_files(con: DuckDBPyConnection, paths: list[str]) -> str:
+    """A query for the rows of all the files, with their columns matched by name."""
+    patterns = [os.path.join(glob.escape(path), "**") if os.path.isdir(path) else path for path in paths]
+    if len(patterns) == 1 and not (_WILDCARD.search(patterns[0]) or _reader(patterns[0])):
+        return f"SELECT * FROM {literal(patterns[0])}"  # DuckDB may know what it is
+    files = [file for pattern in patterns for file in _matches(con, pattern)]
+    readers = {_reader(file) for file in files}
+    if len(readers) > 1 or not (reader := readers.pop()):
+        examples = {os.path.splitext(file)[1]: file for file in files}
+        raise DamlError(
+            f"the files must all be Parquet, all CSV or all JSON, but there are {', '.join(examples.values())}. "
+            "Name one kind, as in 'lake/**/*.parquet', or use a table function such as read_parquet"
+        )
+    # DuckDB drops every partition column unless all the files of a scan have the same ones.
+    groups = [list(group) for _, group in groupby(sorted(files, key=_partition_columns), _partition_columns)]
+    if len(groups) == 1 and all(map(_reader, patterns)):
+        groups = [patterns]
+    return " UNION ALL BY NAME ".join(_scan(con, reader, group) for group in groups)
+
+
+def with_filename(con: DuckDBPyConnection, query: str) -> str:
+    """Add that column to a scan of files, unless they have one of their own. Any other query stays as it is."""
+    if not _SCAN.match(query) or "filename" in map(str.lower, con.sql(query).columns):
+        return query
+    return _SCAN.sub(r"\1SELECT *, filename FROM ", query)
+
+
+def named_by_file(con: DuckDBPyConnection, pool: Relation, source: str | None) -> Relation:
+    """The pool, with `filename` if that is its source."""
+    return replace(pool, sql=with_filename(con, pool.sql)) if str(source).lower() == "filename" else pool
+
+
+def _matches(con: DuckDBPyConnection, pattern: str) -> list[str]:
+    """Without a suffix to go by, markers such as `_SUCCESS` and hidden files are not data."""
+    if not _WILDCARD.search(pattern):
+        return [pattern]
+    found = [file for (file,) in con.sql(f"FROM glob({literal(pattern)})").fetchall()]
+    files = [file for file in found if _reader(pattern) or not os.path.basename(file).startswith(("_", "."))]
+    if not files:
+        raise DamlError(f"no file matches {pattern!r}")
+    return [glob.escape(file) for file in files]
+
+
+def _reader(path: str) -> str | None:
+    suffix = _SUFFIX.search(path)
+    return _READERS[suffix[1].lower()] if suffix else None
+
+
+def _partition_columns(file: str) -> list[str]:
+    return [folder.partition("=")[0] for folder in re.split(r"[/\\]", file)[:-1] if "=" in folder]
+
+
+def _scan(con: DuckDBPyConnection, reader: str, paths: list[str]) -> str:
+    quick = f"SELECT * FROM read_{reader}([{', '.join(map(literal, paths))}], union_by_name := true)"
+    if reader == "parquet":
+        return quick
+    # Types are guessed from the first rows, so a later 1.6 would be rounded and a later JSON key dropped. Guessing
+    # from every row is repeated at each scan, so it is kept only where it makes a difference.
+    thorough = f"{quick.removesuffix(')')}, sample_size := -1)"
+    guessed, known = con.sql(quick), con.sql(thorough)
+    return quick if (guessed.columns, guessed.types) == (known.columns, known.types) else thorough
