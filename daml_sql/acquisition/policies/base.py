@@ -16,7 +16,7 @@ from daml_sql.lookup import look_up
 from daml_sql.rows import Array
 
 METHODS = {
-    "auto": "acquisition.policies.ias_ams:IasAms",
+    "auto": "acquisition.auto.policy:Auto",
     "ias": "acquisition.policies.ias:Ias",
     "ias_ams": "acquisition.policies.ias_ams:IasAms",
     "mab": "acquisition.policies.mab:Mab",

@@ -1,0 +1,63 @@
+"""How much each candidate looks like the user's rows, from a classifier that tries to tell the two apart."""
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from daml_sql.acquisition.auto.boosting import boost, cross_fit
+from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.problem import Problem
+from daml_sql.models.base import bounded
+from daml_sql.rows import Array
+
+OWN_ROWS = 3000
+POOL_ROWS = 12_000
+TREES = 40
+SETTINGS = {"objective": "binary:logistic", "eta": 0.25, "max_depth": 4, "max_bin": 256, "lambda": 5}
+# Candidates at least as typical as this quantile of the user's rows all count in full.
+TYPICAL = 0.3
+SIGNIFICANT = 2.5
+
+
+def resemblance(problem: Problem, study: Study) -> Array:
+    """From 0 to 1: the capped ratio of the user's density to the pool's. All 1 unless the two clearly differ."""
+    own, count = study.own, len(study.rows)
+    x, is_own = np.column_stack([study.columns, _oddness(study)]), np.arange(count) < own
+    learns = np.zeros(count)
+    learns[problem.rng.permutation(own)[:OWN_ROWS]] = learns[own : own + POOL_ROWS] = 1
+    learns *= study.counts
+
+    def fit(learnt: Array, unseen: Array) -> Array:
+        return boost(x[learnt], is_own[learnt], learns[learnt], x[unseen], TREES, **SETTINGS)
+
+    scores = cross_fit(problem, fit, learns, 3)[:, 0]
+    counted = study.counts > 0
+    if not _differ(scores[:own], scores[own:][counted[own:]]):
+        return np.ones(count - own)
+    levels, level = np.unique(scores, return_inverse=True)
+    mass = np.bincount(level, study.counts) + 1e-9
+    chance = isotonic_regression(np.bincount(level, study.counts * is_own, len(levels)) / mass, weights=mass).x[level]
+    odds = chance / (1 - chance + 1e-9)
+    # Where the pool has next to no rows like the user's, the best that it has set the standard.
+    full = min(np.quantile(odds[:own], TYPICAL), np.quantile(odds[own:], 0.99))
+    return np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
+
+
+def _oddness(study: Study) -> Array:
+    """Mahalanobis distance from the user's rows. It shows wrong units that leave each single column in range."""
+    x = bounded(study.columns / np.maximum(np.nan_to_num(study.columns[: study.own]).std(axis=0), 1) / 2)
+    # With few rows the user's own would look close merely for having set the covariance.
+    if study.own < 10 * x.shape[1]:
+        return np.zeros(len(x), np.float32)
+    x -= x[: study.own].mean(axis=0)
+    spread, axes = np.linalg.eigh(x[: study.own].T.astype(float) @ x[: study.own] / study.own)
+    return np.square(x @ (axes / np.sqrt(spread + 2e-4)).astype(np.float32)).sum(axis=1)
+
+
+def _differ(own: Array, pool: Array) -> bool:
+    """Whether the user's rows rank above the pool's on the whole, or a part of the pool ranks below them all."""
+    if not len(pool):
+        return False
+    noise = 1 / len(own) + 1 / len(pool)
+    below = np.searchsorted(np.sort(pool), own) / len(pool)
+    stray = np.sort(below)[len(own) // 200]
+    return bool(below.mean() - 0.5 > SIGNIFICANT * np.sqrt(noise / 12) or stray > 0.015 + 8 * noise)

@@ -1,0 +1,31 @@
+"""What the policy asks of a way to choose rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from daml_sql.models.base import Estimator, Model
+from daml_sql.rows import Array
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Candidates, and each one's Shapley value in the game of closing the student's gap to the teacher.
+
+    The gap is quadratic in the rows added, so a row's value is exactly what it gains alone less half of what it
+    overlaps with the others, and a cluster's value is the sum over its rows.
+    """
+
+    rows: Array
+    values: Array
+
+
+class Selector(ABC):
+    # Fitted after each round. It may be a quicker stand-in for the user's estimator.
+    student: Estimator
+    rounds: int
+    # How many candidates it wants to see for each one that it picks.
+    choice: int
+
+    @abstractmethod
+    def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
+        """`size` of the `shortlist`. `model` is the student, fitted to the training rows and the `kept` candidates."""

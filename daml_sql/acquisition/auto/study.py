@@ -1,0 +1,107 @@
+"""The user's rows and the candidates as one table, in the form that the helper models learn from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daml_sql.acquisition.geometry import Projection
+from daml_sql.data.labelled import row_hashes
+from daml_sql.models.base import Link, bounded
+from daml_sql.rows import Array, Rows
+
+COLUMNS = 64
+RANKING_ROWS = 10_000
+# A level's mean label is shrunk as if it had this many more rows at the overall mean.
+LEVEL_PRIOR = 20
+# A label this many times the range of the user's labels beyond that range is in other units.
+FENCE = 3
+
+
+@dataclass(frozen=True)
+class Study:
+    """The first `own` of the `rows` are the user's.
+
+    `targets` are the labels as (rows, outputs), and `columns` few enough features for trees to be quick.
+    `counts` is how much each row counts as evidence: nothing if it is a copy or its label is out of all range.
+    """
+
+    rows: Rows
+    own: int
+    link: Link
+    targets: Array
+    columns: Array
+    counts: Array
+    is_wild: Array
+
+    @classmethod
+    def make(cls, own: Rows, candidates: Rows) -> Study:
+        rows, link = _bare(own) + _bare(candidates), Link.fit(own)
+        is_wild = _beyond_fence(rows, len(own))
+        targets = _targets(link, np.where(is_wild, np.sort(own.y)[len(own) // 2], rows.y))
+        counts = np.append(own.weights, ~_are_copies(own, candidates)) * ~is_wild
+        return cls(rows, len(own), link, targets, _few_columns(rows, targets), counts, is_wild)
+
+    def means(self, margins: Array) -> Array:
+        """What the margins expect `targets` to be."""
+        return self.expectations(self.link.predictions(margins)) if self.link.classes else margins
+
+    def expectations(self, predictions: Array) -> Array:
+        """A model's predictions in the form of `targets`."""
+        return predictions[:, -self.link.outputs :] if self.link.classes else self.link.targets(predictions)[:, None]
+
+    def predictions(self, expected: Array) -> Array:
+        """The inverse of `expectations`."""
+        if not self.link.classes:
+            return self.link.predictions(expected)
+        return np.column_stack([1 - expected, expected]) if self.link.classes == 2 else expected
+
+
+def _targets(link: Link, y: Array) -> Array:
+    """(rows, outputs): a standardised value, or a 1 for the row's class. Of two classes, only the second has one."""
+    if not link.classes:
+        return link.targets(y)[:, None].astype(np.float32)
+    return (y[:, None] == np.arange(link.classes)[-link.outputs :]).astype(np.float32)
+
+
+def _bare(rows: Rows) -> Rows:
+    return Rows(rows.x, rows.y, rows.classes, rows.layout)
+
+
+def _beyond_fence(rows: Rows, own: int) -> Array:
+    low, high = rows.y[:own].min(), rows.y[:own].max()
+    if rows.classes or low == high:
+        return np.zeros(len(rows), bool)
+    beyond = np.abs(rows.y - (low + high) / 2) > (FENCE + 0.5) * (high - low)
+    # A heavy tail puts about one row in `own` beyond the user's range, and those rows are sound.
+    return beyond if beyond.mean() > 2 / own else np.zeros(len(rows), bool)
+
+
+def _are_copies(own: Rows, candidates: Rows) -> Array:
+    """Coarse features repeat by nature, but then the user's rows recur in the pool about as often as its own do."""
+    hashes = row_hashes(candidates)
+    repeats = np.ones(len(hashes), bool)
+    repeats[np.unique(hashes, return_index=True)[1]] = False
+    return repeats & (repeats.mean() > 2 * np.isin(row_hashes(own), hashes).mean())
+
+
+def _few_columns(rows: Rows, targets: Array) -> Array:
+    """A category becomes one column, its levels ranked by label. Many columns give way to their main axes."""
+    sample, centred = rows.x[:RANKING_ROWS], targets[:RANKING_ROWS] - targets[:RANKING_ROWS].mean(axis=0)
+    is_plain, ranked = np.ones(rows.x.shape[1], bool), []
+    for block in rows.layout:
+        span = slice(block.start, block.stop)
+        if block.kind == "category" and sample[:, span].sum(axis=1).max() <= 1:
+            means = sample[:, span].T @ centred / (sample[:, span].sum(axis=0)[:, None] + LEVEL_PRIOR)
+            order = np.argsort(means @ np.linalg.svd(means, full_matrices=False)[2][0], kind="stable")
+            ranked.append(rows.x[:, span] @ (np.argsort(order) + 1).astype(np.float32))
+            is_plain[span] = False
+    # XGBoost refuses values near the end of float32's range.
+    columns = np.clip(np.column_stack([rows.x[:, is_plain], *ranked]), -1e30, 1e30)
+    if columns.shape[1] <= COLUMNS:
+        return columns
+    seen = bounded(columns[:RANKING_ROWS])
+    relevance = np.linalg.norm(seen.T @ centred, axis=1) / (seen.std(axis=0) + 1e-6)
+    axes = Projection.fit(rows.x)(rows.x)
+    return np.column_stack([axes, columns[:, np.argsort(-relevance, kind="stable")[: COLUMNS - axes.shape[1]]]])

@@ -1,0 +1,100 @@
+"""A strong model of the user's task, learnt from the whole pool, and what it makes of each candidate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daml_sql.acquisition.auto.boosting import boost, cross_fit
+from daml_sql.acquisition.auto.calibration import calibrate
+from daml_sql.acquisition.auto.resemblance import resemblance
+from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.trust import trust
+from daml_sql.acquisition.problem import Problem
+from daml_sql.models.base import bounded
+from daml_sql.rows import Array
+
+OWN_WEIGHT = 2
+# Rows unlike the user's still show how features bear on the label.
+STRANGER_WEIGHT = 0.15
+PILOTS = 2
+SETTINGS = {"max_depth": 6, "max_bin": 128, "lambda": 10}
+RIDGE_PENALTY = 10
+RIDGE_COLUMNS = 300
+
+
+@dataclass(frozen=True)
+class Effort:
+    """`trees` is shared out among the classes, so that many classes cost little more than two."""
+
+    folds: int
+    trees: int
+
+
+PILOT, FINAL = Effort(2, 40), Effort(3, 150)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """`on_own` and `expected` are its answers for the user's rows and the candidates, in the form of `Study.targets`.
+
+    An answer owes nothing to the row's own label. `resemblance` and `trust` are per candidate, from 0 to 1.
+    """
+
+    on_own: Array
+    expected: Array
+    resemblance: Array
+    trust: Array
+
+    @classmethod
+    def fit(cls, problem: Problem, study: Study) -> Teacher:
+        """Quick pilots find the bad labels, so that the last fit can do without them."""
+        alike, own = resemblance(problem, study), study.own
+        own_weights, counts = OWN_WEIGHT * study.counts[:own], study.counts[own:]
+        second_opinion = _margins(problem, study, np.append(own_weights, np.zeros(len(counts))), PILOT)
+
+        def learn(trusted: Array, effort: Effort) -> Teacher:
+            weights = np.append(own_weights, counts * trusted * (alike + STRANGER_WEIGHT * (1 - alike)))
+            expected = study.means(calibrate(study, _margins(problem, study, weights, effort), second_opinion))
+            trusted = trust(study, expected, counts * alike, problem.clusters) * ~study.is_wild[own:]
+            return cls(expected[:own], expected[own:].astype(np.float32), alike, trusted)
+
+        trusted = np.ones(len(counts))
+        for _ in range(PILOTS):
+            trusted = learn(trusted, PILOT).trust
+            if trusted.min() == 1:
+                break
+        return learn(trusted, FINAL)
+
+
+def _margins(problem: Problem, study: Study, weights: Array, effort: Effort) -> Array:
+    """Boosted trees that also see a ridge fit, since trees are slow to learn a slope across many features."""
+    classes, outputs = study.link.classes, study.link.outputs
+    trees = max(round(effort.trees / outputs**0.8), 4)
+    settings = SETTINGS | {"eta": min(14 / trees, 0.5), "seed": problem.estimator.seed % 2**31}
+    if classes:
+        settings |= (
+            {"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
+        )
+    labels = study.rows.y if classes else study.targets[:, 0]
+    features = bounded(study.rows.x if study.rows.x.shape[1] <= RIDGE_COLUMNS else study.columns)
+
+    def fit(learnt: Array, unseen: Array) -> Array:
+        linear = _ridge(features, study.targets, weights * learnt)
+        x = np.column_stack([study.columns, linear])
+        start = None if classes else np.append(linear[learnt], linear[unseen])
+        return boost(x[learnt], labels[learnt], weights[learnt], x[unseen], trees, start, **settings)
+
+    return cross_fit(problem, fit, weights, effort.folds)
+
+
+def _ridge(features: Array, targets: Array, weights: Array) -> Array:
+    """Predictions for all rows."""
+    used = weights > 0
+    share = (weights[used] / weights.sum()).astype(np.float32)
+    centre, mean, root = share @ features[used], share @ targets[used], np.sqrt(weights[used, None], dtype=np.float32)
+    x = (features[used] - centre) * root
+    gram = (x.T @ x).astype(float) + RIDGE_PENALTY * np.eye(x.shape[1])
+    slopes = np.linalg.solve(gram, x.T @ (targets[used] * root)).astype(np.float32)
+    return features @ slopes + (mean - centre @ slopes)
