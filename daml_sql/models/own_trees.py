@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,6 +24,14 @@ from daml_sql.workers import threads_per_fit
 
 CLASSIFIERS = ("binary:logistic", "binary:logitraw", "multi:softprob", "multi:softmax")
 REGRESSORS = ("reg:", "count:")
+
+
+class PrunedTreeModel(TreeModel):
+    @cached_property
+    def _tree_starts(self) -> Array:
+        """Pruning leaves gaps among a tree's node numbers, so its largest number counts and not its size."""
+        sizes = (max(map(int, re.findall(r"(\d+):leaf", tree))) + 1 for tree in self.booster.get_dump())
+        return np.cumsum([0, *sizes], dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -149,7 +158,7 @@ class OwnTrees(Trees):
             raise DamlError(f"the {self.name} model predicts {has}, but the label has {needs}")
 
     def _model(self, link: Link, booster: xgboost.Booster) -> OwnTreeModel:
-        return OwnTreeModel(link, self, TreeModel(link, booster))
+        return OwnTreeModel(link, self, PrunedTreeModel(link, booster))
 
     def load(self, arrays: Mapping[str, Array]) -> OwnTreeModel:  # type: ignore[override]
         if str(arrays.get("columns")) != self.columns_signature:
