@@ -55,8 +55,19 @@ _serial_blas = _SerialBlas()
 class Workers:
     """Runs independent tasks on local threads. Results come in order, and a failed task raises."""
 
+    # How many tasks other machines can run at once.
+    slots = 0
+
     def __init__(self, count: int = 1) -> None:
         self.count = count
+
+    def __reduce__(self) -> tuple[type[Workers], tuple[()]]:
+        """A task that was sent to another process runs its own tasks in turn."""
+        return Workers, ()
+
+    def scan(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `stream`, for tasks that read files and need no GPU."""
+        return self.stream(task, items)
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         return list(self.stream(task, items))
@@ -84,13 +95,30 @@ def _become_worker() -> None:
 
 
 @contextmanager
-def open_workers(workers: int | str | None) -> Iterator[Workers]:
+def work_alone() -> Iterator[None]:
+    """For a task that has one core of another process."""
+    _become_worker()
+    with _serial_blas:
+        yield
+
+
+@contextmanager
+def open_workers(
+    workers: int | str | None, device: str = "cpu", progress: Callable[[str], None] = lambda _: None
+) -> Iterator[Workers]:
     """The workers that a call's `workers` option asks for."""
+    threads = min(workers, CORES) if isinstance(workers, int) else CORES
+    opened = Workers(threads)
     if isinstance(workers, str):
-        raise DamlError(f"workers must be a number of threads, not {workers!r}")
-    outer, _budget.threads = threads_per_fit(), min(workers or CORES, CORES)
+        if workers != "ray" and ":" not in workers:
+            raise DamlError(f"workers must be a number of threads, 'ray' or a Ray address, not {workers!r}")
+        from daml_sql.ray_workers import RayWorkers, join_cluster
+
+        join_cluster(workers)
+        opened = RayWorkers(threads, int(device == "cuda"), progress)
+    outer, _budget.threads = threads_per_fit(), threads
     try:
         with _serial_blas:
-            yield Workers(_budget.threads)
+            yield opened
     finally:
         _budget.threads = outer

@@ -34,7 +34,7 @@ def run(session: Session, arguments: Arguments) -> str:
     uses_clusters = find_policy(method).uses_clusters
     if save_as is not None:
         check_model_name(session, "save_as", save_as)
-    with open_workers(arguments["workers"]) as workers:
+    with open_workers(arguments["workers"], arguments["device"], session.progress) as workers:
         setup = Setup(session, arguments, workers, 0 if method == "all" else k, earlier.keys if earlier else NO_ROWS)
         if method == "all":
             rows, summary = take_everything(setup)

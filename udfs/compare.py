@@ -51,7 +51,7 @@ def run(session: Session, arguments: Arguments) -> str:
 
 def _trial(session: Session, arguments: Arguments, names: list[str], test: Columns | None) -> Iterator[dict[str, Any]]:
     """Each method's stored run for one seed. A method's time includes the preparation that the methods share."""
-    with open_workers(arguments["workers"]) as workers:
+    with open_workers(arguments["workers"], arguments["device"], session.progress) as workers:
         began = time.perf_counter()
         setup = Setup(session, arguments, workers, arguments["k"], test=test or True)
         prepared, before = time.perf_counter() - began, _retrained_score(setup, setup.split[0])

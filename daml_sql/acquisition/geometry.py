@@ -40,7 +40,10 @@ class Projection:
         return cls(np.ascontiguousarray(axes, np.float32), (centre @ axes).astype(np.float32))
 
     def __call__(self, x: Array) -> Array:
-        return bounded(x) @ self.axes - self.shift
+        # In column-major order, so that the loops over the result run along its long side.
+        points = self.axes.T @ bounded(x).T
+        points -= self.shift[:, None]
+        return points.T
 
 
 def cluster_distances(candidates: Array, clusters: Array, count: int, train: Array) -> tuple[Array, Array]:

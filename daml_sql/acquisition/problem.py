@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,11 @@ class Problem:
     workers: Workers = field(default_factory=Workers)
     # Also where an interrupt takes effect, so long work calls it often.
     progress: Callable[..., None] = lambda *_: None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a task in another process gets: nothing that is tied to the caller's connection."""
+        fitted = {"model": self.model} if self.fit_start else {}
+        return vars(self) | fitted | {"fit_start": None, "progress": lambda *_: None}
 
     @property
     def cluster_count(self) -> int:

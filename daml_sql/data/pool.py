@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from daml_sql.data.columns import INTEGERS, Column, Columns
+from daml_sql.data.shards import Shard, split_scan
 from daml_sql.errors import DamlError
 from daml_sql.session import Session
+from daml_sql.workers import Workers
 
 # Added to the pool's own columns in a sample.
 KEY, COPIES = "daml__key", "daml__copies"
+# Enough that a task's result is small and a lost one is cheap to repeat.
+MIN_SHARDS = 16
 
 
 def hash_of(expressions: Iterable[tuple[Column, str]]) -> str:
@@ -42,16 +48,52 @@ class Sample:
 
 
 class Pool:
-    def __init__(self, session: Session, columns: Columns, labelled: str, key: str | None, seed: int) -> None:
+    """Each pass over it is a query that can run on any part of the rows, here or where a lake's files lie."""
+
+    def __init__(
+        self,
+        session: Session,
+        columns: Columns,
+        labelled: str,
+        key: str | None,
+        seed: int,
+        workers: Workers | None = None,
+    ) -> None:
         self.session, self.columns, self.labelled, self.seed = session, columns, labelled, seed
         self.key = columns.require(key, "key") if key else None
         self.row_key = row_key(columns, self.key)
-        self.keyed = f"(SELECT *, {self.row_key} AS {KEY} FROM {columns.relation})"
+        self.keyed = self.with_keys(str(columns.relation))
         salt = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:7], "big")
         self.priority = f"hash(xor({KEY}, {salt}))"
-        counts = f"SELECT count(*), count(*) FILTER ({labelled}) FROM {columns.relation}"
-        [(self.rows, self.labelled_rows)] = session.con.sql(counts).fetchall()
-        self.scan = "streamed"
+        self.workers = workers or Workers()
+        slots = self.workers.slots
+        self.shards = split_scan(session, columns.relation, max(2 * slots, MIN_SHARDS)) if slots else []
+        self.scan = "ray" if self.shards else "streamed"
+        counts = self.gather(lambda rows: f"SELECT count(*) AS n, count(*) FILTER ({labelled}) AS known FROM {rows}")
+        [(self.rows, self.labelled_rows)] = session.con.sql(f"SELECT sum(n), sum(known) FROM {counts}").fetchall()
+
+    def description(self) -> dict[str, object]:
+        """Its columns of `daml.runs`."""
+        return {"pool_rows": self.rows, "unlabelled_rows": self.rows - self.labelled_rows, "scan": self.scan}
+
+    def with_keys(self, rows: str) -> str:
+        return f"(SELECT *, {self.row_key} AS {KEY} FROM {rows})"
+
+    def gather(self, query: Callable[[str], str], sample: Sample | None = None) -> str:
+        """A relation of the query's small results on each part of the keyed rows.
+
+        A sample that is the whole pool stands in for it, so that a small pool cannot change under the run.
+        """
+        if not self.is_remote(sample):
+            return f"({query(self.local_rows(sample))})"
+        tasks = [(shard, query(self.with_keys(shard.rows))) for shard in self.shards]
+        return self.session.temp_view(pa.concat_tables(self.workers.scan(_read_shard, tasks)))
+
+    def is_remote(self, sample: Sample | None) -> bool:
+        return bool(self.shards) and not (sample and sample.is_whole_pool)
+
+    def local_rows(self, sample: Sample | None) -> str:
+        return repeated(sample.table, COPIES) if sample and sample.is_whole_pool else self.keyed
 
     def check_key(self) -> None:
         if not self.key:
@@ -79,12 +121,21 @@ class Pool:
     def distinct(self, condition: str) -> str:
         """A query for the distinct rows that meet a condition, in the form of a sample."""
         firsts = ", ".join(f"first({column.sql}) AS {column.sql}" for column in self.columns)
-        rows = f"(SELECT * FROM {self.keyed} WHERE {condition})"
-        return f"SELECT {firsts}, {KEY}, count(*) AS {COPIES} FROM {rows} GROUP BY {KEY}"
 
-    def every_row(self, sample: Sample) -> str:
-        """All rows with their keys. A small pool is read only once, so it cannot change under the run."""
-        return repeated(sample.table, COPIES) if sample.is_whole_pool else self.keyed
+        def merged(rows: str, copies: str) -> str:
+            return f"SELECT {firsts}, {KEY}, {copies}::BIGINT AS {COPIES} FROM {rows} GROUP BY {KEY}"
+
+        parts = self.gather(lambda rows: merged(f"(SELECT * FROM {rows} WHERE {condition})", "count(*)"))
+        if not self.shards:
+            return f"SELECT * FROM {parts}"
+        typed = ", ".join(f"{column.sql}::{column.type} AS {column.sql}" for column in self.columns)
+        return merged(f"(SELECT * REPLACE ({typed}) FROM {parts})", f"sum({COPIES})")
+
+
+def _read_shard(task: tuple[Shard, str]) -> pa.Table:
+    shard, query = task
+    with shard.connect() as con:
+        return con.sql(query).to_arrow_table()
 
 
 def repeated(table: str, times: str) -> str:

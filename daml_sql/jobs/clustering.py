@@ -10,23 +10,19 @@ from dataclasses import dataclass
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from daml_sql.acquisition.clusterers.base import Clusterer, Count, fit_clusterer
+from daml_sql.acquisition.clusterers.base import Count, fit_clusterer
 from daml_sql.acquisition.geometry import FIT_ROWS
 from daml_sql.data.candidates import Candidates
 from daml_sql.data.encoder import Encoder, select_list
-from daml_sql.data.pool import KEY, Pool
-from daml_sql.data.spool import read_batches, spool
+from daml_sql.data.pool import KEY, Pool, Sample
+from daml_sql.data.spool import spool
 from daml_sql.errors import DamlError
+from daml_sql.jobs.assigning import ASSIGNMENTS, Assigner, ByFeatures, BySource, assign_pool
 from daml_sql.options import MAX_CLUSTERS
 from daml_sql.prediction import batch_rows
 from daml_sql.rows import Array
 from daml_sql.store.clusterings import cluster_sizes, find_clusterings, save_clustering
-from daml_sql.workers import Workers
-
-ASSIGNMENTS = pa.schema({"row_key": pa.int64(), "cluster": pa.int16()})
-CHUNK_CELLS = 250_000  # what fits in a core's cache
 
 
 @dataclass(frozen=True)
@@ -38,37 +34,12 @@ class Clustering:
     sizes: Array
 
 
-@dataclass(frozen=True)
-class ByFeatures:
-    encoder: Encoder
-    clusterer: Clusterer
-
-    def __call__(self, batch: pa.RecordBatch) -> Array:
-        return self.assign(self.encoder.matrix(batch))
-
-    def assign(self, x: Array) -> Array:
-        chunks = np.array_split(x, 1 + x.size // CHUNK_CELLS)
-        return np.concatenate([self.clusterer.assign(chunk) for chunk in chunks])
-
-
-@dataclass(frozen=True)
-class BySource:
-    sources: list[str | None]
-
-    def __call__(self, batch: pa.RecordBatch) -> Array:
-        return self.assign(batch["source"])
-
-    def assign(self, values: pa.Array) -> Array:
-        found = pc.index_in(values, pa.array(self.sources, values.type))
-        if found.null_count:
-            raise DamlError("the pool gave other sources on a second reading; store it in a table first")
-        return found.to_numpy()
-
-
-def list_sources(pool: Pool, rows: str, source: str) -> list[str | None]:
+def list_sources(pool: Pool, sample: Sample, source: str) -> list[str | None]:
     column = pool.columns[source]
     # As bytes, since a collation would merge names that the rows keep apart.
-    query = f"SELECT DISTINCT encode({column.sql}::VARCHAR) FROM {rows} LIMIT {MAX_CLUSTERS + 1}"
+    name, limit = f"encode({column.sql}::VARCHAR)", f"LIMIT {MAX_CLUSTERS + 1}"
+    parts = pool.gather(lambda rows: f"SELECT DISTINCT {name} FROM {rows} {limit}", sample)
+    query = f"SELECT DISTINCT * FROM {parts} {limit}"
     found = [None if name is None else name.decode() for (name,) in pool.session.con.sql(query).fetchall()]
     if len(found) > MAX_CLUSTERS:
         raise DamlError(f"source {column.name!r} has more than {MAX_CLUSTERS:,} values, which is the limit")
@@ -76,13 +47,13 @@ def list_sources(pool: Pool, rows: str, source: str) -> list[str | None]:
 
 
 def cluster_pool(
-    pool: Pool, candidates: Candidates, encoder: Encoder, source: str | None, name: str, count: Count, workers: Workers
+    pool: Pool, candidates: Candidates, encoder: Encoder, source: str | None, name: str, count: Count
 ) -> Clustering:
-    session, rows = pool.session, pool.every_row(candidates.sample)
+    session, sample = pool.session, candidates.sample
     session.progress("Clustering")
-    assign: ByFeatures | BySource
+    assign: Assigner
     if source:
-        assign = BySource(list_sources(pool, rows, source))
+        assign = BySource(list_sources(pool, sample, source))
         select = {"source": f"{pool.columns[source].sql}::VARCHAR"}
         name, clusters, total = "source", assign.assign(candidates.sources), len(assign.sources)
         made_by: object = assign.sources
@@ -98,19 +69,17 @@ def cluster_pool(
     content = f"hash({KEY}, {', '.join(select.values())})" if pool.key else KEY
     if known := find_clusterings(session, recipe):
         session.progress("Checking that the pool is unchanged")
-        [(fingerprint,)] = session.con.sql(f"SELECT sum({content}) FROM {rows}").fetchall()
+        sums = pool.gather(lambda rows: f"SELECT sum({content}) AS total FROM {rows}", sample)
+        [(fingerprint,)] = session.con.sql(f"SELECT sum(total) FROM {sums}").fetchall()
         if clustering_id := known.get(_fingerprint(fingerprint)):
             return Clustering(clustering_id, clusters, cluster_sizes(session, clustering_id))
-    query = f"SELECT {select_list(select | {'row_key': KEY, 'content': content})} FROM {rows}"
+    columns = select_list(select | {"row_key": KEY, "content": content})
+    batches = assign_pool(pool, sample, lambda rows: f"SELECT {columns} FROM {rows}", assign, batch_rows(encoder))
     sizes, fingerprint = np.zeros(total, np.int64), 0
-
-    def summarise(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, int]:
-        assigned = pa.record_batch([batch["row_key"], assign(batch).astype(np.int16)], ASSIGNMENTS)
-        return assigned, int(batch["content"].to_numpy().view(np.uint64).sum())
 
     def assignments() -> Iterator[pa.RecordBatch]:
         nonlocal sizes, fingerprint
-        for assigned, checksum in workers.stream(summarise, read_batches(session, query, batch_rows(encoder))):
+        for assigned, checksum in batches:
             sizes, fingerprint = sizes + np.bincount(assigned["cluster"], minlength=total), fingerprint + checksum
             session.progress("Assigning rows to clusters", sizes.sum(), pool.rows)
             yield assigned

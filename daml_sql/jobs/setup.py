@@ -53,7 +53,7 @@ class Setup:
         self._check_features(columns)
         session.progress("Reading the pool")
         labelled = is_labelled(self.encoder.label.find(columns))
-        self.pool = Pool(session, columns, labelled, arguments["key"], self.training.recipe.seed)
+        self.pool = Pool(session, columns, labelled, arguments["key"], self.training.recipe.seed, workers)
         self.pool.check_key()
         counts = " + ".join(f"(SELECT count(*) FROM {table.relation})" for table in self.held)
         [(held_rows,)] = session.con.sql(f"SELECT {counts}").fetchall()
@@ -129,7 +129,7 @@ class Setup:
         if not (wanted or self.source) or not len(candidates.rows):
             return Clustering(None, np.zeros(len(candidates.rows), int), np.array([self.pool.rows]))
         name, count = arguments.get("clusterer"), arguments.get("clusters")
-        return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10, self.workers)
+        return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10)
 
     def problem(self, clustering: Clustering, **switches: bool) -> tuple[Problem, Array]:
         """The problem, and for each of its candidates the position in `self.candidates`."""

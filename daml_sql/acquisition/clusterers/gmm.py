@@ -23,7 +23,12 @@ class Mixture:
         return len(self.constant)
 
     def assign(self, points: Array) -> Array:
-        return (np.square(points) @ self.squares + points @ self.linear + self.constant).argmax(axis=1)
+        density = self.squares.T @ np.square(points.T)
+        density += self.linear.T @ points.T
+        density += self.constant[:, None]
+        # Several times faster than argmax down the columns.
+        countdown = np.arange(self.count, 0, -1, dtype=np.int16)[:, None]
+        return self.count - ((density == density.max(axis=0)) * countdown).max(axis=0).astype(np.int64)
 
 
 def fit(points: Array, counts: list[int], seed: int) -> Mixture:
