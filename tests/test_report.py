@@ -80,6 +80,22 @@ def test_a_resumed_run_with_hundreds_of_sources(shop):
     assert page.count("/data.parquet") == 300 and re.search(r">vendor=\d+</text>", page)
 
 
+@pytest.mark.parametrize(("k", "expected"), [(40, ["weights", "settings"]), ("auto", ["sizes", "weights", "settings"])])
+def test_a_coreset(con, k, expected):
+    make_tables(con, pool_rows=3000)
+    rows = con.coreset("pool", "linear", k, label="y", exclude=["id"]).fetchall()
+    report = con.report()
+    assert report.headline == f"A coreset of {len(rows):,} rows stands for 3,000 rows"
+    assert sections(report) == expected
+    with pytest.raises(DamlError, match="made a coreset"):
+        con.trace("pool")
+
+
+def test_a_run_of_a_comparison(shop):
+    shop.compare("pool", "m", 20, methods=["is_ams"], seeds=1)
+    assert "retrained model, on test rows" in shop.report().html
+
+
 def test_the_command_writes_it_from_a_read_only_database(tmp_path):
     with daml_sql.connect(tmp_path / "daml.duckdb") as con:
         with pytest.raises(DamlError, match="no run yet"):

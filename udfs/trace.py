@@ -21,6 +21,8 @@ def run(session: Session, arguments: Arguments) -> str:
         return describe(session, arguments)
     found = find_run(state, arguments["run"])
     run_id, options = found["run_id"], found["options"]
+    if found["function"] == "coreset":
+        raise DamlError(f"run {run_id} made a coreset, whose rows are in daml.weights. Name a run of acquire in run")
     pool = named_by_file(session.con, pool, options.get("source"))  # the name was part of each row's key
     columns = Columns(session, pool)
     key = columns.require(options["key"], f"the key of run {run_id}") if "key" in options else None

@@ -24,7 +24,7 @@ def run(session: Session, arguments: Arguments) -> str:
     if not arguments["source"]:
         raise DamlError("source is missing: name the pool column that says where each row came from, or 'filename'")
     pool = named_by_file(session.con, arguments["pool"], arguments["source"])
-    with open_workers(arguments["workers"]) as workers:
+    with open_workers(arguments["workers"], arguments["device"], session.progress) as workers:
         valuation = Valuation(session, defaultdict(lambda: None, arguments, pool=pool), workers, 0)
         estimate, strata = valuation.estimate(), valuation.strata
     columns = (strata.names, strata.rows, estimate.values, estimate.errors)

@@ -1,6 +1,6 @@
 """The Shapley value of each source: what its rows add to the validation score, averaged over the company they keep."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from daml_sql.models.metrics import METRICS, Metric
 from daml_sql.rows import Array
 from daml_sql.workers import Workers
 
-REPLICATES = 8
 # Many sources make many coalitions, so each is scored on fewer validation rows and with a narrower head.
 MANY_SOURCES = 40
 VALIDATION_ROWS, FEWER_VALIDATION_ROWS = 4000, 1000
@@ -32,24 +31,18 @@ def _brier_and_auc(predicted: Array, y: Array, share: Array) -> float:
 CLASSIFIER_ERROR = Metric("brier_and_auc", "classification", False, _brier_and_auc)
 
 
-def value_sources(draw: Callable[[int], Problem], workers: Workers, progress: Callable[..., None]) -> Estimate:
-    """Values in the metric's units. `draw` makes an independent replicate by number; its clusters are the sources."""
-    values: list[Array] = []
-
-    def replicate(number: int) -> Array:
-        return _values(draw(number), lambda: progress("Valuing sources", len(values), REPLICATES))
-
-    for each in workers.stream(replicate, range(REPLICATES)):
-        values.append(each)
-    return Estimate(np.mean(values, axis=0), np.std(values, axis=0, ddof=1) / REPLICATES**0.5)
+def value_sources(replicates: Iterable[Problem], workers: Workers) -> Estimate:
+    """Values in the metric's units, from independent draws of one problem whose clusters are the sources."""
+    values = workers.map(_values, replicates)
+    return Estimate(np.mean(values, axis=0), np.std(values, axis=0, ddof=1) / len(values) ** 0.5)
 
 
-def _values(problem: Problem, progress: Callable[[], None]) -> Array:
+def _values(problem: Problem) -> Array:
     present, player_of_row = np.unique(problem.clusters, return_inverse=True)
     values, players, metric = np.zeros(problem.cluster_count), len(present), problem.metric
     if not players:
         return values
-    progress()
+    problem.progress("Valuing sources")
     many, outputs = players > MANY_SOURCES, problem.train.classes or 1
     size = min(FEWER_VALIDATION_ROWS if many else VALIDATION_ROWS, max(SUM_CELLS // (players * outputs), 100))
     validation = problem.validation.take(np.sort(problem.rng.permutation(len(problem.validation))[:size]))
@@ -59,7 +52,7 @@ def _values(problem: Problem, progress: Callable[[], None]) -> Array:
     def utility(coalitions: Array) -> Array:
         scores = []
         for part in np.array_split(coalitions, -(-len(coalitions) // at_once)):
-            progress()
+            problem.progress("Valuing sources")
             scores += [metric.score(predicted, validation) for predicted in correction.predict(part)]
         return -np.array([metric.error(score) for score in scores])
 

@@ -62,6 +62,8 @@ def _ranges(values: Array, size: int, kind: str) -> list[tuple[str, Array]]:
     def text(value: float) -> str:
         if kind == "time" and abs(value) < 6e10:
             return f"{EPOCH + timedelta(seconds=value):%Y-%m-%d}"
+        if 1e4 <= abs(value) < 1e10:
+            return f"{float(f'{value:.5g}'):,.0f}"
         return f"{round(value, 6) + 0:.5g}" if spread > 0.01 else f"{value:.5g}"
 
     missing = np.isnan(values)

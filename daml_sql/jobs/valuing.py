@@ -7,16 +7,18 @@ import numpy as np
 
 from daml_sql.acquisition.problem import Problem
 from daml_sql.acquisition.shapley import Estimate
-from daml_sql.acquisition.valuation import CLASSIFIER_ERROR, REPLICATES, value_sources
+from daml_sql.acquisition.valuation import CLASSIFIER_ERROR, value_sources
 from daml_sql.data.candidates import CANDIDATE_CELLS, Candidates
 from daml_sql.data.columns import Columns
 from daml_sql.data.labelled import hold_out
 from daml_sql.data.pool import Pool
 from daml_sql.data.strata import Strata
-from daml_sql.jobs.clustering import BySource, Clustering
+from daml_sql.jobs.assigning import BySource
+from daml_sql.jobs.clustering import Clustering
 from daml_sql.jobs.setup import Setup
 from daml_sql.rows import Array
 
+REPLICATES = 8
 REPLICATE_ROWS = 12_000
 ROWS_PER_SOURCE = 60
 
@@ -47,7 +49,7 @@ class Valuation(Setup):
         if self.training.validation_table:
             model = problem.model
             problem = replace(problem, fit_start=lambda: model)
-        return value_sources(lambda number: self._replicate(problem, number), self.workers, self.session.progress)
+        return value_sources((self._replicate(problem, number) for number in range(REPLICATES)), self.workers)
 
     def _replicate(self, problem: Problem, number: int) -> Problem:
         """Whatever the seed decides is drawn afresh, so that the replicates differ as much as seeds would."""

@@ -65,6 +65,27 @@ def score_by_round(rounds: Sequence[Record], metric: str, before: float | None, 
     return _svg(axes)
 
 
+def score_by_size(trials: Sequence[Record], metric: str) -> Markup:
+    """The coresets that `k := 'auto'` tried."""
+    axes, sizes = _axes(WIDE, 2.6), [each["rows"] for each in trials]
+    axes.semilogx(sizes, [each["score"] for each in trials], "o-", color=GREY, ms=4, lw=1.8)
+    for each in filter(lambda trial: trial["accepted"], trials):
+        axes.plot(each["rows"], each["score"], "o", color=BLUE, ms=8)
+    axes.set(xlabel="Rows", ylabel=metric)
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.minorticks_off()
+    axes.grid(axis="y")
+    return _svg(axes)
+
+
+def weights(values: Sequence[float]) -> Markup:
+    axes = _axes(WIDE, 2.4)
+    axes.hist(values, bins=40, range=(0, 1.02 * max(values)), color=BLUE, rwidth=0.9)
+    axes.set(xlabel="daml_weight", ylabel="Coreset rows")
+    axes.grid(axis="y")
+    return _svg(axes)
+
+
 def over_time(standings: Sequence[Record], column: str, label: str, colours: Mapping[int, str]) -> Markup:
     """A line for each cluster: in its colour if it has one, else faint."""
     axes, lines = _by_round(HALF, 2.8, label), defaultdict(list)

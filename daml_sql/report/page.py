@@ -41,7 +41,8 @@ def render(history: History) -> tuple[str, str]:
     )
     environment.filters |= {"score": partial(score, run), "count": count, "percent": _percent, "plain": _plain}
     with charts.styled():
-        sections = _rounds(history, found) | _clusters(history) | _profiles(history)
+        sections = _coreset(history) if run["function"] == "coreset" else _rounds(history, found)
+        sections |= _clusters(history) | _profiles(history)
     started = datetime.fromtimestamp(run["started_at"], UTC)
     template = environment.get_template("page.html")
     return found.headline, template.render(run=run, answer=found, metric=metric_name(run), started=started, **sections)
@@ -51,6 +52,15 @@ def _rounds(history: History, found: Answer) -> dict[str, Any]:
     run, rounds = history.run, [each for each in history.rounds if each["score"] is not None]
     levels = (run[name] if found.shares_round_scale else None for name in ("score_before", "score_random"))
     return {"rounds": rounds, "rounds_chart": rounds and charts.score_by_round(rounds, metric_name(run), *levels)}
+
+
+def _coreset(history: History) -> dict[str, Any]:
+    trials, weights = history.rounds, history.weights
+    return {
+        "sizes_chart": trials and charts.score_by_size(trials, metric_name(history.run)),
+        "weights": weights,
+        "weights_chart": weights and charts.weights([each["weight"] for each in weights]),
+    }
 
 
 def _clusters(history: History) -> dict[str, Any]:
@@ -99,7 +109,7 @@ def _profiles(history: History) -> dict[str, Any]:
         profiles.append(Profile(column, _gathered(list(bars), CHARTED_BINS), difference))
     profiles.sort(key=lambda each: (each.column != history.run["label"], -each.difference))
     return {
-        "profiles": [(each, charts.shares(each.bars, charts.THIRD, 20)) for each in profiles[:CHARTED_COLUMNS]],
+        "profiles": [(each, charts.shares(each.bars, charts.THIRD, 24)) for each in profiles[:CHARTED_COLUMNS]],
         "other_profiles": profiles[CHARTED_COLUMNS:],
     }
 

@@ -19,6 +19,7 @@ class History:
     clusters: list[Record]
     standings: list[Record]
     profiles: list[Record]
+    weights: list[Record]
 
     @classmethod
     def load(cls, state: State, run_id: int | None) -> "History":
@@ -34,6 +35,7 @@ class History:
             read(state.readable("cluster_yield"), "acquired DESC, pool_rows DESC, cluster"),
             read(standings, "round, cluster"),
             read(state.readable("profiles"), "column_name, position"),
+            read(state.readable("weights"), "rows"),
         )
 
 
