@@ -119,4 +119,5 @@ def test_every_method_runs_through_sql(con, case, classes, tmp_path_factory):
         assert len(set(rows)) == len(rows) == acquired <= (120 if method == "all" else 10)
         assert acquired >= 10 or method not in ("random", "nn", "all")
         assert np.isfinite([before, after]).all()
+    assert one(con, "SELECT sum(daml_rows) FROM coreset(pool, 'm', 30)") == pytest.approx(120)
     assert one(con, "SELECT count(daml_score('m', val)) FROM val") == 60

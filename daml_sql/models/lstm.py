@@ -28,6 +28,7 @@ class LastStep(nn.Module):
 class Lstm(Neural):
     name = "lstm"
     defaults = Neural.defaults | {"lr": 0.02, "hidden_size": 32, "num_layers": 1, "column": None}
+    largest_gradient = 1.0
 
     @property
     def reading(self) -> Reading:

@@ -99,6 +99,8 @@ class Neural(Estimator):
     """AdamW with a warm-up and a cosine decay. A subclass supplies the layers."""
 
     defaults: ClassVar[dict[str, Any]] = {"epochs": 20, "lr": 0.01, "weight_decay": 0.1, "batch_size": None}
+    # Recurrent layers need their gradients clipped, or one large step can undo a fit.
+    largest_gradient: ClassVar[float | None] = None
 
     @abstractmethod
     def build(self, layout: tuple[Block, ...], link: Link) -> Network: ...
@@ -140,6 +142,8 @@ class Neural(Estimator):
                 optimiser.param_groups[0]["lr"] = rate * min(share / WARM_UP, 1) * (1 + cos(pi * share)) / 2
                 optimiser.zero_grad()
                 (_losses(network(x[batch])[1], y[batch], rows.classes) @ weights[batch] / len(batch)).backward()
+                if self.largest_gradient:
+                    nn.utils.clip_grad_norm_(trained, self.largest_gradient, foreach=True)
                 optimiser.step()
         optimiser.zero_grad()
 

@@ -128,27 +128,35 @@ class OwnTrees(Trees):
 
     def start(self, rows: Rows) -> OwnTreeModel:
         self._check(rows)
-        best = self._booster.attr("best_iteration")
-        booster = self._booster.copy() if best is None else self._booster[: int(best) + 1]
+        booster = self._booster[: self._rounds]
         booster.feature_names = None
         booster.set_param({"device": "cpu", "n_jobs": threads_per_fit()})
         return self._model(Link.fit(rows), booster)
 
     def _fit(self, rows: Rows) -> OwnTreeModel:  # type: ignore[override]
         self._check(rows)
-        config, best = self._config, self._booster.attr("best_iteration")
-        params = {"n_estimators": self._booster.num_boosted_rounds() if best is None else int(best) + 1}
-        groups = [config["gradient_booster"]["tree_train_param"], *config["objective"].values()]
-        for settings in [*(group for group in groups if isinstance(group, dict)), self.params]:
-            params |= {NATIVE_NAMES.get(name, name): value for name, value in settings.items()}
-        rounds, x = params.pop("n_estimators"), self.inputs(rows).x
-        ours = {"objective": config["objective"]["name"], "random_state": self.seed, "n_jobs": threads_per_fit()}
-        device = choose_device(self.device, "xgboost", x.size)
+        params, x = self.settings(rows.classes), self.inputs(rows).x
+        rounds = params.pop("n_estimators")
+        params |= {"device": choose_device(self.device, "xgboost", x.size), "n_jobs": threads_per_fit()}
         types = {"feature_types": self._booster.feature_types, "enable_categorical": True}
         data = xgboost.DMatrix(x, rows.y, weight=rows.weight, nthread=threads_per_fit(), **types)
-        booster = xgboost.train(ours | params | {"device": device, "verbosity": 0}, data, rounds)
+        booster = xgboost.train(params | {"verbosity": 0}, data, rounds)
         booster.set_param({"device": "cpu"})
         return self._model(Link.fit(rows), booster)
+
+    def settings(self, classes: int) -> dict[str, Any]:
+        """The user's `params` over the model's own settings, which XGBoost keeps as text."""
+        super().settings(classes)
+        objective, trees = self._config["objective"], self._config["gradient_booster"]["tree_train_param"]
+        settings = {"objective": objective["name"], "n_estimators": self._rounds, "random_state": self.seed}
+        for group in (trees, *(group for group in objective.values() if isinstance(group, dict))):
+            settings |= {NATIVE_NAMES.get(name, name): _parsed(text) for name, text in group.items()}
+        return settings | {NATIVE_NAMES.get(name, name): value for name, value in self.params.items()}
+
+    @property
+    def _rounds(self) -> int:
+        """A model that stopped early predicts with the trees up to its best round."""
+        return int(self._booster.attr("best_iteration") or self._booster.num_boosted_rounds() - 1) + 1
 
     def _check(self, rows: Rows) -> None:
         self.settings(rows.classes)
@@ -165,3 +173,7 @@ class OwnTrees(Trees):
             raise DamlError(f"the stored model was made from another XGBoost model than the registered {self.name}")
         trees = super().load(arrays)
         return self._model(trees.link, trees.booster)
+
+
+def _parsed(text: str) -> Any:
+    return json.loads(text) if re.fullmatch(r"-?\d[\d.eE+-]*", text) else text
