@@ -81,6 +81,10 @@ def measure(folder: Path, case: Case, method: str, seed: int, rounds: int = ROUN
         return {"rows": rows, "score": score, "before": before, "cpu_seconds": time.process_time() - began}
 
 
+def error(run: Run) -> float:
+    return 1 - run["score"] if CASES[run["case"]].metric == "auc" else run["score"]
+
+
 def tables(runs: list[Run], cases: list[str], methods: list[str]) -> str:
     def table(title: str, cell: Any, methods: list[str]) -> list[str]:
         lines = [f"| {title} | {' | '.join(cases)} |", "|---" * (len(cases) + 1) + "|"]
@@ -95,6 +99,13 @@ def tables(runs: list[Run], cases: list[str], methods: list[str]) -> str:
         spread = f" ± {statistics.stdev(scores):{style}}" if len(scores) > 1 else ""
         return f"{statistics.fmean(scores):{style}}{spread} ({len(scores)})"
 
+    def against_random(group: list[Run]) -> str:
+        """Seeds differ more than methods do, so each run is compared with `random` on the same split."""
+        random = {run["seed"]: run for run in runs if (run["case"], run["method"]) == (group[0]["case"], "random")}
+        changes = [100 * (error(run) / error(random[run["seed"]]) - 1) for run in group if run["seed"] in random]
+        spread = f" ± {statistics.stdev(changes) / len(changes) ** 0.5:.0f}" if len(changes) > 1 else ""
+        return f"{statistics.fmean(changes):+.0f}{spread}" if changes else "not run"
+
     def cost(group: list[Run]) -> str:
         seconds, rows = (statistics.fmean(run[name] for run in group) for name in ("cpu_seconds", "rows"))
         return f"{seconds:.1f} s, {rows:,.0f}"
@@ -102,7 +113,8 @@ def tables(runs: list[Run], cases: list[str], methods: list[str]) -> str:
     starts = {(run["case"], run["seed"]): run | {"method": "none", "score": run["before"]} for run in runs}
     runs = [*runs, *starts.values()]
     scores = table("Test score ± s.d. (seeds)", score, ["none", *methods])
-    return "\n".join([*scores, *table("CPU time, rows kept", cost, methods)])
+    changes = table("Error against `random`, % ± s.e.", against_random, [each for each in methods if each != "random"])
+    return "\n".join([*scores, *changes, *table("CPU time, rows kept", cost, methods)])
 
 
 def main() -> None:
@@ -116,7 +128,7 @@ def main() -> None:
     files = sorted({f"{CASES[name].file}.parquet" for name in args.only})
     if args.seeds and (missing := [file for file in files if not (args.data / file).exists()]):
         parser.error(f"{args.data} lacks {', '.join(missing)}")
-    warnings.filterwarnings("ignore", "acquire returned", daml_sql.DamlWarning)
+    warnings.filterwarnings("ignore", "test: left out", daml_sql.DamlWarning)
     runs = [json.loads(line) for line in args.results.read_text().splitlines()] if args.results.exists() else []
     done, warm = {(run["method"], run["case"], run["seed"]) for run in runs}, set()
     for method, name, seed in product(args.methods, args.only, range(args.seeds)):
