@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 BUILT_IN_ESTIMATORS = ("xgboost", "linear", "svm", "mlp", "lstm", "cnn")
 
-_TRIGGERS = ("daml", *(name for name in FUNCTIONS if not name.startswith("daml")))
+_STEMS = ("daml", *(name for name in FUNCTIONS if not name.startswith("daml")))
+_BEGIN = re.compile(r"\s*(begin|start)\b(?![^;]*read\s+only)")
+_OUR_NAMES = re.compile(rf"(?:{'|'.join(FUNCTIONS)}|daml_score|daml)\b")
 
 
 def connect(
@@ -49,7 +52,7 @@ class Connection(Methods):
         self._dry_run = dry_run
         self._estimators: dict[str, object] = {}
         self._interrupted = threading.Event()
-        self._has_siblings = False
+        self._has_begun = False
         # A statement from another thread must not land inside the transaction of a running call.
         self._turn = threading.RLock()
 
@@ -87,7 +90,6 @@ class Connection(Methods):
         """Another connection to the same database, for another thread. It shares the registered estimators."""
         cursor = Connection(self.duckdb.cursor(), self._dry_run)
         cursor._estimators = self._estimators
-        self._has_siblings = cursor._has_siblings = True
         return cursor
 
     duplicate = cursor
@@ -144,16 +146,15 @@ class Connection(Methods):
         if not isinstance(text, str):
             return None
         lowered = text.lower()
-        if self._has_siblings and lowered.lstrip().startswith(("begin", "start")):
+        if not self._has_begun and _BEGIN.match(lowered):
             from daml_sql.store.state import create_ahead
 
             create_ahead(self.duckdb)
-            self._has_siblings = False
-        for trigger in _TRIGGERS:
-            if trigger in lowered:
-                from daml_sql.calls.script import read_script
-                from daml_sql.calls.statement import Runner
+            self._has_begun = True
+        # Plain searches rule out most SQL several times faster than the pattern does.
+        if not (any(stem in lowered for stem in _STEMS) and _OUR_NAMES.search(lowered)):
+            return None
+        from daml_sql.calls.script import read_script
+        from daml_sql.calls.statement import Runner
 
-                runner = Runner(self.duckdb, self._estimators, self._interrupted, self._dry_run)
-                return read_script(runner, caller, text)
-        return None
+        return read_script(Runner(self.duckdb, self._estimators, self._interrupted, self._dry_run), caller, text)

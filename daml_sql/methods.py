@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from duckdb import DuckDBPyRelation
 
@@ -11,6 +11,7 @@ from daml_sql.calls.caller import Caller
 from daml_sql.options import (
     AcquireOptions,
     CompareOptions,
+    CoresetMethodOptions,
     ModelOptions,
     PoolOptions,
     PruneOptions,
@@ -30,6 +31,12 @@ class Methods:
     def acquire(self, pool: RelationLike, model: str, k: int, **options: Unpack[AcquireOptions]) -> DuckDBPyRelation:
         """The k rows of the pool that most improve the model, in the order acquired."""
         return self._call("acquire", pool, model, k, **options)
+
+    def coreset(
+        self, rows: RelationLike, model: str, k: int | Literal["auto"], **options: Unpack[CoresetMethodOptions]
+    ) -> DuckDBPyRelation:
+        """At most k weighted rows that stand for all the rows, which may be a join too large to build."""
+        return self._call("coreset", rows, model, k, **options)
 
     def daml_compare(
         self, pool: RelationLike, model: str, k: int, **options: Unpack[CompareOptions]

@@ -17,6 +17,7 @@ INLINE = "acquire({{ ref('pool') }}, 'linear', 9, train := {{ ref('train') }}, l
 EXTRA_MODELS = {
     "fails_late": f"{{{{ config(post_hook=\"select error('late')\") }}}} select * from {INLINE}",
     "as_a_view": f"{{{{ config(materialized='view') }}}} select * from {INLINE}",
+    "scored": "-- depends_on: {{ ref('bought') }}\nselect daml_score('churn', c) from {{ ref('customers') }} c",
     "cancelled": f"select * from {INLINE}",
 }
 
@@ -57,14 +58,15 @@ def counts(*tables):
 
 
 def test_builds_store_runs_and_other_commands_do_not(dbt):
-    assert dbt("compile") == dbt("build", "--empty") == {}
+    assert dbt("compile") == dbt("build", "--empty", "--select", "staging", "marts", "scored") == {}
     assert counts("daml.runs", "daml.models", "best_rows", "predictions") == [0, 0, 0, 0]
 
     assert dbt("build") == dbt("build", "--select", "bought") == {}
-    assert counts("daml.runs", "daml.models", "best_rows", "bought", "predictions") == [3, 2, 200, 200, 4000]
+    assert counts("daml.runs", "daml.models", "best_rows", "bought", "predictions") == [4, 2, 200, 200, 4000]
+    assert 0 < counts("stand_ins")[0] <= 100
 
     assert dbt("docs", "generate") == dbt("build", "--empty") == {}
-    assert counts("daml.runs", "daml.models", "bought") == [3, 2, 200]
+    assert counts("daml.runs", "daml.models", "bought") == [4, 2, 200]
 
 
 def test_a_model_that_fails_or_is_cancelled_leaves_no_state(dbt, monkeypatch):

@@ -39,6 +39,12 @@ def test_cursors_score_at_once_and_may_be_dropped(shop):
         assert list(threads.map(score, [shop.cursor() for _ in range(8)])) == [probabilities(shop)] * 8
 
 
+def test_a_row_may_be_packed_from_columns_or_be_null(shop):
+    packed = "SELECT sum(daml_score('m', struct_pack(*COLUMNS(*)))) FROM test"
+    assert shop.sql(packed).fetchall() == [(probabilities(shop),)]
+    assert shop.sql("SELECT daml_score('m', if(false, t, NULL)) FROM test t LIMIT 1").fetchall() == [(None,)]
+
+
 def test_a_score_can_filter_a_pool(shop):
     rows = shop.sql("FROM acquire((FROM pool p WHERE daml_score('m', p) > 0.5), 'm', 5, method := 'random')")
     assert shop.predict("m", rows).filter("daml_probability > 0.5").shape[0] == 5
@@ -48,6 +54,9 @@ def test_a_failure_while_scoring_is_named(shop, monkeypatch):
     monkeypatch.setattr("daml_sql.udfs.score.Scorer.__call__", lambda scorer, rows: 1 / 0)
     with pytest.raises(DamlError, match="daml_score: ZeroDivisionError"):
         shop.execute(SCORE, ["m"])
+    for row in ("{'a': 1}", "1"):
+        with pytest.raises(DamlError, match="daml_score: row must be a struct"):
+            shop.execute(f"SELECT daml_score('m', {row})")
     with pytest.raises(DamlError, match="cannot use the columns"):
         shop.execute("SELECT daml_score(t.y, t) FROM test t")
 

@@ -11,8 +11,9 @@ SCORE = "daml_score"
 
 # Each of these ends a FROM clause. All are reserved, so none can be a table's alias.
 _CLAUSES = frozenset(
-    "select where group having order limit offset qualify window union except intersect returning when".split()  # noqa: SIM905
+    "select where group having order limit offset qualify window union except intersect returning".split()  # noqa: SIM905
 )
+_NAMING = (":=", "=>", "=")
 _FROM_AS_AN_ARGUMENT = ("extract", "substring", "trim", "overlay")
 
 
@@ -102,10 +103,8 @@ def _clause_after(tokens: Tokens, position: int, clause: str) -> str:
         return "from"
     if word == "into" and previous == "merge":
         return "merge"
-    if word in ("with", "values") and previous == "(":
+    if word in ("with", "values") and previous in ("(", "describe", "summarize", "show"):
         return word
-    if word == "when" and clause == "from" and tokens.word(position + 1) not in ("matched", "not"):
-        return clause  # a CASE in a join's condition
     if word == "group" and previous == "within":
         return clause
     if word == "set" and previous == "update":
@@ -116,7 +115,7 @@ def _clause_after(tokens: Tokens, position: int, clause: str) -> str:
 def _table_may_start(tokens: Tokens, position: int, level: _Level) -> bool:
     previous = tokens.word(position - 1)
     if level.clause == "arguments":
-        return previous in ("(", ",", ":=", "=>")
+        return previous in ("(", ",", *_NAMING)
     if level.clause == "pivot":
         return previous in ("pivot", "unpivot", ":")
     if previous == "from" and tokens.word(position - 2) == "distinct":
@@ -149,7 +148,7 @@ def _split_arguments(tokens: Tokens, start: int, stop: int) -> tuple[Argument, .
     while start < stop:
         while position < stop and tokens.word(position) != ",":
             position = tokens[position].partner + 1 if tokens.word(position) in OPENING else position + 1
-        named = tokens.word(start + 1) in (":=", "=>")
+        named = tokens[start].is_name and tokens.word(start + 1) in _NAMING
         arguments.append(Argument(tokens[start].name.lower() if named else None, start + 2 * named, position))
         start = position = position + 1
     return tuple(arguments)

@@ -63,5 +63,6 @@ def _by_name(given: Any) -> dict[str, Any]:
 
 
 def _constant(value: Any) -> str:
-    # The brackets keep a minus sign from joining one before it into a comment.
-    return literal(value) + " " if isinstance(value, str) else f"({duckdb.ConstantExpression(value)})"
+    text = literal(value) if isinstance(value, str) else str(duckdb.ConstantExpression(value))
+    # Brackets keep a minus sign from joining one before it. Around a list they would change the meaning of IN.
+    return f"({text})" if text.startswith("-") else f" {text} "

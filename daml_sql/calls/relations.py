@@ -63,12 +63,16 @@ def holds_rows(value: object) -> bool:
     library = type(value).__module__.partition(".")[0]
     if isinstance(value, duckdb.DuckDBPyRelation) or hasattr(type(value), "__arrow_c_stream__"):
         return True
-    return library in ("pyarrow", "polars") and hasattr(type(value), "schema")
+    return library in ("pyarrow", "polars") and any(hasattr(type(value), a) for a in ("schema", "to_reader"))
 
 
 def expose(session: Session, name: str, rows: Any) -> str:
     """Let SQL read a Python object under a name, as often as it likes, until the call ends."""
-    rereadable = isinstance(rows, duckdb.DuckDBPyRelation) or any(hasattr(type(rows), a) for a in ("shape", "scanner"))
-    if rereadable:
+    if isinstance(rows, duckdb.DuckDBPyRelation):
+        try:
+            return identifier(session.temp_view(rows, name))
+        except duckdb.InvalidInputException:  # it belongs to another database, as those of `duckdb.sql` do
+            rows = rows.to_arrow_reader()
+    elif hasattr(type(rows), "shape") or hasattr(type(rows), "scanner"):
         return identifier(session.temp_view(rows, name))
     return session.temp_table(f"FROM {session.temp_view(rows)}", name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -11,6 +12,7 @@ from daml_sql.calls.arguments import Binder, blamed_on
 from daml_sql.calls.declarations import Declaration, name_arguments
 from daml_sql.calls.find import SCORE, Call
 from daml_sql.calls.tokens import join
+from daml_sql.errors import DamlError
 from daml_sql.options import Option
 from daml_sql.quoting import identifier
 from daml_sql.session import scratch_name
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from daml_sql.udfs.score import Scorer
 
 _ARGUMENTS = ("model", "row")
+_BAD_ROW = re.compile("Could not find key|struct_extract")
 _AFTER_A_COLUMN = (",", ")", ";", "from", "where", "union", "order", "group", "limit")
 
 
@@ -30,7 +33,7 @@ class Scores:
         self._dry_run = dry_run
         self._binder = binder
         self._registered: dict[str, tuple[str, Scorer]] = {}
-        self.failure: BaseException | None = None  # DuckDB keeps only the text of a UDF's exception
+        self._failure: BaseException | None = None  # DuckDB keeps only the text of a UDF's exception
 
     def splice(self, call: Call) -> None:
         binder, tokens = self._binder, self._binder.tokens
@@ -50,7 +53,15 @@ class Scores:
         if model not in self._registered:
             self._registered[model] = self._register(model)
         name, scorer = self._registered[model]
-        return scorer.result(f"{name}({scorer.argument(row)})")
+        score = scorer.result(f"{name}({scorer.argument(row)})")
+        return f"CASE WHEN ({row}) IS DISTINCT FROM NULL THEN {score} END"  # IS NOT NULL would refuse *COLUMNS(*)
+
+    def cause_of(self, error: duckdb.Error) -> BaseException | None:
+        """What went wrong in a `daml_score`, if that is why the statement failed."""
+        if self._registered and _BAD_ROW.search(str(error).partition("\n")[0]):
+            detail = str(error).partition("\n\nLINE ")[0]
+            return DamlError(f"row must be a struct, or a table's alias, with every feature of the model: {detail}")
+        return self._failure
 
     def _register(self, model: str) -> tuple[str, Scorer]:
         from daml_sql.udfs.score import scorer
@@ -62,7 +73,7 @@ class Scores:
             try:
                 return score(rows)
             except BaseException as error:
-                self.failure = error
+                self._failure = error
                 raise
 
         session.con.create_function(

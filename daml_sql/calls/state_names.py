@@ -33,6 +33,7 @@ def state_names(tokens: Tokens) -> list[StateName]:
 def locate_state_tables(con: duckdb.DuckDBPyConnection, tokens: Tokens) -> None:
     """Create the state that a statement reads, and edit only those names that DuckDB would not find."""
     for first, database, table in state_names(tokens):
-        is_the_users = database is None and is_in_catalog(con, "daml", "main", table)  # in a database named daml
-        if not is_the_users and (catalog := catalog_to_read(con, database)):
+        if database is None and is_in_catalog(con, "daml", "main", table):
+            first.text = "daml.main"  # the user's own table, in a database named daml
+        elif catalog := catalog_to_read(con, database):
             first.text = identifier(catalog) if database else identifier(catalog, "daml")

@@ -66,16 +66,34 @@ class Runner:
             with self._failing_as(call.name):
                 if call.name == SCORE:
                     scores.splice(call)
-                else:
-                    _splice(binder.tokens, call, _result_table(binder, call, self.dry_run))
+                    continue
+                with self._result(binder, call) as query:
+                    if _is_whole_statement(binder.tokens, call):  # which saves a copy of the rows
+                        return finish(query, None)
+                    table = _store(binder.session, query)
+                _splice(binder.tokens, call, table)
         values = binder.parameters.remaining()
         try:
             return finish(str(binder.tokens), values)
-        except duckdb.Error:
-            if scores.failure is None:
+        except duckdb.Error as error:
+            if (cause := scores.cause_of(error)) is None:
                 raise
             with self._failing_as(SCORE):
-                raise scores.failure from None
+                raise cause from None
+
+    @contextmanager
+    def _result(self, binder: Binder, call: Call) -> Iterator[str]:
+        """Run a call. The query of its result can be read only inside the block."""
+        function = FUNCTIONS[call.name]
+        with Progress(call.name) as display, closing(ExitStack()) as cleanup:
+            session = replace(binder.session, cleanup=cleanup, display=display)
+            arguments = replace(binder, session=session).bind(call, function)
+            if self.dry_run:
+                arguments = self.dry_run.complete(session, call.name, arguments)
+            module = function.load()
+            query = module.describe(session, arguments) if call.described else module.run(session, arguments)
+            session.progress("Storing the result")
+            yield query
 
     @contextmanager
     def _failing_as(self, function: str) -> Iterator[None]:
@@ -91,27 +109,22 @@ class Runner:
             raise DamlError(message if message.startswith(function) else f"{function}: {message}") from error
 
 
-def _result_table(binder: Binder, call: Call, dry_run: DryRun | None) -> str:
-    """Run a call, and store its rows until the statement ends."""
-    function = FUNCTIONS[call.name]
+def _is_whole_statement(tokens: Tokens, call: Call) -> bool:
+    before = [token.word for token in tokens[: call.start]]
+    return before in (["call"], ["from"], ["select", "*", "from"]) and all(t.word == ";" for t in tokens[call.stop :])
+
+
+def _store(session: Session, query: str) -> str:
+    """Keep a call's rows until the statement ends."""
     table = f"temp.main.{scratch_name()}"
-    with Progress(call.name) as display, closing(ExitStack()) as cleanup:
-        session = replace(binder.session, cleanup=cleanup, display=display)
-        arguments = replace(binder, session=session).bind(call, function)
-        if dry_run:
-            arguments = dry_run.complete(session, call.name, arguments)
-        module = function.load()
-        step = module.describe if call.described else module.run
-        query = step(session, arguments)
-        session.progress("Storing the result")
-        session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
-        binder.session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
+    session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
+    session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
     return table
 
 
 def _splice(tokens: Tokens, call: Call, table: str) -> None:
     start, stop = call.start, call.stop
-    if tokens.word(start - 1) == "call":
+    if tokens.word(start - 1) == "call":  # under EXPLAIN
         tokens.replace(start - 1, stop, f"SELECT * FROM {table}")
         return
     if tokens.reads(stop, "with", "ordinality"):

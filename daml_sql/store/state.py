@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -25,6 +26,10 @@ _SEQUENCES = ("model", "run", "clustering")
 _creating = threading.RLock()
 
 
+class CreatedElsewhere(DamlError):
+    """Two transactions found no state, and this one came second."""
+
+
 @dataclass
 class State:
     con: duckdb.DuckDBPyConnection
@@ -34,7 +39,7 @@ class State:
     written: bool = False
 
     def create(self) -> None:
-        self.con.execute(_script("schema.sql", self.catalog, self.schema) + _script("views.sql", self.catalog, "daml"))
+        self.con.execute(_script("schema.sql", self.catalog, self.schema) + _views(self.con, self.catalog))
 
     def readable(self, table: str) -> str:
         """What to put after FROM to read a state table."""
@@ -90,8 +95,8 @@ def open_state(con: duckdb.DuckDBPyConnection, table: Sequence[str] = (), stores
 
 
 def create_ahead(con: duckdb.DuckDBPyConnection) -> None:
-    """Open transactions that each had to create the state would conflict, so it is made before threads begin any."""
-    with _creating, con.cursor() as side:
+    """Open transactions that each had to create the state would conflict, so it is made before the first begins."""
+    with _creating, con.cursor() as side, suppress(CreatedElsewhere):
         database = _find(side, None)
         if database is not None and database.writable and not database.has_schema:
             _open(side, database, True)
@@ -105,8 +110,11 @@ def catalog_to_read(con: duckdb.DuckDBPyConnection, name: str | None) -> str | N
             return None
         if not database.writable:
             return _open(con, database, False).catalog
-        if not database.has_state:
-            _open(con, database, True)
+        try:
+            if not database.has_state:
+                _open(con, database, True)
+        except CreatedElsewhere:  # and not committed, so there is none to see
+            return _open(con, database, False).catalog
         return database.name if name is None and _find(con, "daml") else None
 
 
@@ -158,8 +166,16 @@ def _open(con: duckdb.DuckDBPyConnection, database: _Database, stores: bool) -> 
             f"{database.name} already has a schema named daml that daml-sql did not make, and the state needs that"
             " name. Move its tables to another schema and drop it, or ATTACH this database from another one"
         )
-    with atomic(con, lambda: True):
-        state.create()
+    try:
+        with atomic(con, lambda: True):
+            state.create()
+    except duckdb.TransactionException as error:
+        if "conflict" not in str(error):
+            raise
+        raise CreatedElsewhere(
+            f"another transaction is creating the state in {database.name}, or did so after this one began."
+            " Roll back, and run this again once the other has ended"
+        ) from error
     return state
 
 
@@ -178,9 +194,17 @@ def _create_overlay(con: duckdb.DuckDBPyConnection, database: _Database) -> None
             stored = identifier(database.name, "daml", f"{sequence}s")
             start = side.execute(f"SELECT coalesce(max({sequence}_id), 0) + 1 FROM {stored}").fetchall()[0][0]
             schema = schema.replace(f".{sequence}_ids;", f".{sequence}_ids START {start};")
-        side.execute(f"BEGIN; {schema} {' '.join(views)} {_script('views.sql', overlay, 'daml')}; COMMIT")
+        side.execute(f"BEGIN; {schema} {' '.join(views)} {_views(side, overlay)}; COMMIT")
+
+
+def _views(con: duckdb.DuckDBPyConnection, catalog: str) -> str:
+    script = _script("views.sql", catalog, "daml")
+    if _find(con, "daml") is None:
+        return script
+    # DuckDB drops the catalog from the names in a view, and `daml.runs` is ambiguous beside a database named daml.
+    return re.sub(rf"(FROM|JOIN) {re.escape(identifier(catalog, 'daml'))}\.", r"\1 ", script)
 
 
 def _script(name: str, catalog: str, schema: str) -> str:
-    file = files("daml_sql.sql") / name
-    return Template(file.read_text()).substitute(daml=identifier(catalog, schema)) + "\n" if file.is_file() else ""
+    text = (files("daml_sql.sql") / name).read_text(encoding="utf-8")
+    return Template(text).substitute(daml=identifier(catalog, schema))

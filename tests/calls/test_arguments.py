@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset
 import pytest
 
 from daml_sql import DamlError
@@ -89,17 +91,21 @@ def test_files_of_a_lake_may_differ_in_their_columns(con, tmp_path):
 
 
 def test_python_objects_by_value_and_by_name(con, sources):
+    con.begin()
     table = pa.table({"id": [0, 1, 2], "y": [0, 1, 0]})
     for make in (
         lambda: table,
         table.to_pandas,
         table.to_reader,
         lambda: table.to_batches()[0],
+        lambda: pyarrow.dataset.dataset(table).scanner(),
         lambda: con.sql("FROM pool WHERE id < ?", params=[3]),
     ):
         assert con.acquire(make(), "m", 2).fetchall() == FIRST_TWO
         rows = make()  # noqa: F841
         assert con.sql("FROM acquire(rows, 'm', 2)").fetchall() == FIRST_TWO
+    elsewhere = duckdb.connect().execute("CREATE TABLE pool AS SELECT 7 AS id").table("pool")
+    assert con.acquire(elsewhere, "m", 2).fetchall() == [(7,)]
     assert con.acquire(Path("p.csv"), "m", 2).fetchall() == con.acquire("FROM pool", "m", 2).fetchall() == FIRST_TWO
     assert con.sql("SELECT name FROM (SHOW ALL TABLES) WHERE temporary").fetchall() == [("a_temp",), ("registered",)]
 
@@ -123,7 +129,7 @@ def test_our_own_variables_neither_shadow_nor_stand_in(con, name):
 def test_values_arrive_in_their_declared_types(con, stub):
     con.sql("""
         FROM acquire(pool, 'm', 2.0, Features := 'id', exclude => ['a', 'b'], params := {'eta': 0.1, 'n': [1]},
-            task := 'Regression', alpha := 1, clusters := 'auto', details := 1 < 2, gamma := NULL, train := NULL)
+            task := 'Regression', alpha = 1, clusters := 'auto', details := 1 < 2, gamma := NULL, train := NULL)
     """)
     con.acquire("pool", "m", np.int64(2), features=("id",), params='{"eta": 0.1, "n": [1]}')
     first, second = stub.calls

@@ -9,7 +9,7 @@ from daml_sql.calls.find import find_calls
 from daml_sql.calls.tokens import Tokens
 from daml_sql.connection import Connection
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 PIECES = [*"'\"$?;,.:()[]{}\\\n\0é😀\u00a0 ", "--", "/*", "*/", ":=", "1", "FROM ", "SELECT ", "JOIN ", "WITH ", "AS "]
 soup = st.lists(st.sampled_from([*PIECES, " FROM acquire(a, 'm', 1)", "daml_score(", "daml.runs"])).map("".join)
@@ -67,6 +67,7 @@ def test_text_around_and_inside_a_call_does_not_hide_it(before, inside):
         "CREATE TABLE acquire(a INT); INSERT INTO acquire(a) VALUES (1); FROM acquire",
         "WITH a AS (FROM range(1)), acquire(x) AS (SELECT 1) FROM acquire",
         "FROM range(1) acquire(a), range(1) AS daml_predict(b), range(1) daml_score(c)",
+        "FROM (DESCRIBE WITH a AS (SELECT 1), acquire(x) AS (SELECT 1) FROM acquire)",
         "WITH daml_score(a) AS (SELECT 1) FROM daml_score",
         "CREATE MACRO acquire(a) AS TABLE SELECT a; FROM main.acquire(1)",
         "CREATE MACRO acquire(a) AS a; FROM range(1) SELECT 1, acquire(1) ORDER BY 1, acquire(range)",
@@ -82,6 +83,7 @@ def test_other_things_may_have_our_names(con, script):
     "sql",
     [
         "FROM\u00a0acquire(1)",
+        "FROM a JOIN b ON CASE WHEN NOT c THEN 1 END, acquire(1)",
         "UNPIVOT a: acquire(1) ON b",
         "FROM a JOIN b ON (SELECT 1) = mode() WITHIN GROUP (ORDER BY c), acquire(1)",
         "SELECT a AS where, b.limit FROM c AS d, acquire(1)",

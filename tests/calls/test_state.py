@@ -14,8 +14,8 @@ def has_schema(con):
     return bool(con.sql("FROM duckdb_schemas() WHERE schema_name = 'daml'").fetchall())
 
 
-def test_only_a_call_or_a_read_creates_the_state(con):
-    con.execute(f"BEGIN; COMMIT; EXPLAIN {CALL}; SELECT 'daml.runs' AS acquire").fetchall()
+def test_plain_statements_and_probes_create_no_state(con):
+    con.execute(f"BEGIN TRANSACTION READ ONLY; COMMIT; EXPLAIN {CALL}; SELECT 'daml.runs' AS acquire").fetchall()
     assert not has_schema(con)
     assert con.sql("SHOW DATABASES").fetchall() == [("memory",)]
     assert con.table("daml.runs").fetchall() == []
@@ -23,8 +23,20 @@ def test_only_a_call_or_a_read_creates_the_state(con):
 
 
 def test_a_transaction_that_began_before_the_state_can_use_it(con):
-    con.execute(f"BEGIN; INSERT INTO pool VALUES (10, 0); DESCRIBE {CALL}; {CALL}; COMMIT")
-    assert run_ids(con) == [1]
+    con.duckdb.begin()
+    con.execute(f"INSERT INTO pool VALUES (10, 0); DESCRIBE {CALL}; {CALL}")
+    other = con.cursor().begin().commit()
+    assert run_ids(other) == []
+    with pytest.raises(DamlError, match="run this again"):
+        other.execute(CALL)
+    con.commit()
+    assert run_ids(other.execute(CALL)) == [1, 2]
+
+
+def test_an_open_transaction_on_a_new_database_blocks_no_other(con):
+    con.execute(f"BEGIN; INSERT INTO pool VALUES (10, 0); {CALL}")
+    assert run_ids(con.cursor().execute(CALL)) == [2]
+    assert run_ids(con.commit()) == [1, 2]
 
 
 def test_a_newer_format_is_refused_untouched(open_database, tmp_path):
@@ -52,6 +64,7 @@ def test_any_file_name_works(open_database, tmp_path, name):
         with open_database(tmp_path / f"{name}.duckdb", read_only) as con:
             con.execute(f"CREATE TEMP TABLE t AS {CALL}")
             assert run_ids(con) == expected
+            assert run_ids(con, "daml.latest_run AS runs") == expected[-1:]
 
 
 def test_state_goes_to_the_database_that_the_statement_writes(con, tmp_path):
@@ -86,4 +99,5 @@ def test_a_read_only_attachment_gives_a_pool_and_takes_no_state(con, open_databa
 
 def test_a_users_table_in_a_database_named_daml_keeps_its_name(con):
     con.execute("ATTACH ':memory:' AS daml; CREATE TABLE daml.main.runs AS SELECT 42 AS run_id")
-    assert run_ids(con) == [42]
+    con.execute(CALL)
+    assert (run_ids(con), run_ids(con, "memory.daml.runs")) == ([42], [1])

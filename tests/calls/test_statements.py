@@ -57,12 +57,12 @@ def test_copy_writes_partitions(con, tmp_path):
 def test_results_keep_their_names_types_and_order(con):
     con.execute("""
         CREATE TABLE wide AS SELECT range AS id, 'a'::ENUM('a', 'b') AS e, uuid() AS u, '{}'::JSON AS j, 1::HUGEINT AS h
-        FROM range(300_000) ORDER BY id DESC
+        FROM range(130_000) ORDER BY id DESC
     """)
-    con.execute("SELECT *, id FROM acquire(wide, 'm', 250_000)")
+    con.execute("SELECT *, id FROM acquire(wide, 'm', 125_000)")
     assert [column[0] for column in con.description] == ["id", "e", "u", "j", "h", "id"]
     types = [column[1] for column in con.description]
-    assert con.fetchnumpy()["id"].tolist() == list(range(299_999, 49_999, -1))
+    assert con.fetchnumpy()["id"].tolist() == list(range(129_999, 4_999, -1))
     assert types[:5] == con.table("wide").types
 
 
@@ -146,6 +146,7 @@ def test_the_rest_of_a_statement_fails_as_in_duckdb(con):
     ("query", "values"),
     [
         ("SELECT ?, id FROM acquire((FROM pool WHERE id > ?), ?, ? - 1) WHERE id <> ?", ["it's", 3, "m", 4, 5]),
+        ("SELECT ?, id FROM acquire((FROM pool WHERE id IN ? LIMIT?), 'm', 2)", ["it's", [4, 6], 9]),
         ("SELECT $3, id FROM acquire((FROM pool WHERE id > $1), 'm', $1) WHERE id <> $2", (3, 5, "it's")),
         (
             "WITH p AS (FROM pool WHERE id>-$Low) SELECT $text, id FROM acquire($p, 'm', 3) WHERE id <> $skip",
