@@ -22,6 +22,7 @@ FUNCTIONS = {
     function.name: function
     for function in (
         Function("acquire", ("pool", "model", "k"), options.AcquireOptions),
+        Function("coreset", ("rows", "model", "k"), options.CoresetOptions),
         Function("daml_compare", ("pool", "model", "k"), options.CompareOptions),
         Function("daml_create_model", ("name",), options.ModelOptions),
         Function("daml_value", ("pool", "model"), options.PoolOptions),

@@ -43,7 +43,7 @@ class PoolOptions(ModelOptions, total=False):
     key: Annotated[str, Option("A pool column that identifies each row: unique and never NULL.")]
     owned: Annotated[RelationLike, Option("Rows you already have. They count as training rows.")]
     source: Annotated[str, Option("A pool column that names where each row came from. It replaces clustering.")]
-    workers: Annotated[int | str, Option("Threads for model fits. Default: one per core.", low=1, high=1024)]
+    workers: Annotated[int | str, Option("A number of threads, `'ray'` or a Ray address. Default: a thread per core.", low=1, high=1024)]
 
 
 class LoopOptions(PoolOptions, total=False):
@@ -85,6 +85,18 @@ class TraceOptions(TypedDict, total=False):
 
 class PruneOptions(TypedDict, total=False):
     days: Annotated[float, Option("Also keep every run that started within this many days.", 0.0, low=0)]
+
+
+class CoresetMethodOptions(ModelOptions, total=False):
+    method: Annotated[str, Option("`auto`, `recon`, `sample_join`, `join_coreset` or `coreset_join`.", "auto")]
+    workers: Annotated[int, Option("Threads for model fits. Default: one per core.", low=1, high=1024)]
+
+
+class CoresetOptions(CoresetMethodOptions, total=False):
+    k: Annotated[
+        int | Literal["auto"],
+        Option("The most rows to return. `'auto'` doubles it until the validation score levels off.", low=0),
+    ]
 
 
 class NoOptions(TypedDict):

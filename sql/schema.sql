@@ -86,6 +86,9 @@ CREATE TABLE ${daml}.scores (
 
 CREATE TABLE ${daml}.lambdas (run_id BIGINT, round INTEGER, cluster INTEGER, forgetting_factor DOUBLE);
 
+-- The rows of each coreset: their `daml_weight` and `daml_rows`.
+CREATE TABLE ${daml}.weights (run_id BIGINT, row_key BIGINT, weight DOUBLE, rows DOUBLE);
+
 -- A histogram of each feature and the label, in the pool and in the result.
 CREATE TABLE ${daml}.profiles (
     run_id BIGINT,

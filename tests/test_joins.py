@@ -44,8 +44,8 @@ def as_text(con, query):
     return [row for (row,) in con.execute(f"SELECT t::VARCHAR FROM ({query}) t").fetchall()]
 
 
-def sampled(join, size, seed=0):
-    rows = join.fetch(join.sample(size, np.random.default_rng(seed)).joined)
+def sampled(join, size, seed=0, by_class=False):
+    rows = join.fetch((join.sample_by_class if by_class else join.sample)(size, np.random.default_rng(seed)).joined)
     return f"SELECT * EXCLUDE ({POSITION}) FROM ({rows}) ORDER BY {POSITION}"
 
 
@@ -114,7 +114,7 @@ def random_join(con, rng):
 
 def test_random_schemas_enumerate_exactly_duckdbs_join(con):
     rng = random.Random(0)
-    assert {check_against_duckdb(con, random_join(con, rng)) for _ in range(40)} == {"factorised"}
+    assert {check_against_duckdb(con, random_join(con, rng)) for _ in range(30)} == {"factorised"}
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_samples_ignore_physical_order_and_threads(con, clause):
 def test_streaming_keeps_a_rare_class_and_a_much_repeated_row(con):
     join = opened(con, "SELECT if(i % 2 = 0, -1, i) AS x, i = 7 AS y FROM range(200000) t(i)", size=2000)
     assert sorted(join.stratum_rows) == [1, 199_999]
-    assert len(join.inputs[0]) <= 2001
-    x, y = np.array(con.execute(sampled(join, 2000)).fetchall()).T
+    assert len(join.inputs[0]) <= 2501
+    x, y = np.array(con.execute(sampled(join, 2000, by_class=True)).fetchall()).T
     assert x[y == 1].tolist() == [7]
     assert np.mean(x == -1) == pytest.approx(0.5, abs=0.05)

@@ -21,6 +21,7 @@ from daml_sql.rows import Array
 from daml_sql.session import Arguments, Relation
 from daml_sql.store.append import append
 from daml_sql.store.runs import EarlierRun, save_checkpoint, save_rounds, save_run
+from daml_sql.training import Training
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,14 @@ class Choice:
 
 def describe_run(setup: Setup, function: str, arguments: Arguments, began: float) -> dict[str, Any]:
     """The columns of `daml.runs` that tell what was asked. `began` is a reading of `time.perf_counter`."""
-    training, pool, seconds = setup.training, setup.pool, time.perf_counter() - began
+    label = setup.encoder.label
+    about = {"metric": setup.metric.name, "task": label.task, "label": label.column}
+    return describe_call(setup.training, function, arguments, began) | about | setup.pool.description()
+
+
+def describe_call(training: Training, function: str, arguments: Arguments, began: float) -> dict[str, Any]:
+    """Those of them that need no row to be read."""
+    seconds = time.perf_counter() - began
     options = {name: value for name, value in arguments.items() if not isinstance(value, Relation | None)}
     return {
         "started_at": datetime.now(UTC) - timedelta(seconds=seconds),
@@ -93,15 +101,9 @@ def describe_run(setup: Setup, function: str, arguments: Arguments, began: float
         "function": function,
         "method": arguments["method"],
         "k": arguments["k"],
-        "metric": setup.metric.name,
         "model": training.stored and training.stored.name,
         "model_version": training.stored and training.stored.version,
         "estimator": training.recipe.estimator,
-        "task": setup.encoder.label.task,
-        "label": setup.encoder.label.column,
-        "pool_rows": pool.rows,
-        "unlabelled_rows": pool.rows - pool.labelled_rows,
-        "scan": pool.scan,
         "resumed_from": arguments.get("resume"),
         "options": options | {"seed": training.recipe.seed},
     }

@@ -10,13 +10,14 @@ import numpy as np
 from daml_sql.acquisition.clusterers.base import find_clusterer
 from daml_sql.acquisition.policies.base import NO_ROWS
 from daml_sql.acquisition.problem import Problem, Settings
-from daml_sql.data.candidates import Candidates
+from daml_sql.data.candidates import CANDIDATES_PER_ROW, Candidates
 from daml_sql.data.columns import Columns
 from daml_sql.data.labelled import drop_overlap, hold_out, read_labelled
 from daml_sql.data.labels import is_labelled
 from daml_sql.data.pool import Pool
 from daml_sql.errors import DamlError, warn
 from daml_sql.jobs.clustering import Clustering, cluster_pool
+from daml_sql.joins.pool import sampled_join
 from daml_sql.rows import Array, Rows
 from daml_sql.session import Arguments, Session
 from daml_sql.training import Training, snapshot
@@ -52,13 +53,22 @@ class Setup:
         self.encoder, self.metric = self.training.encoder, self.training.metric
         self._check_features(columns)
         session.progress("Reading the pool")
-        labelled = is_labelled(self.encoder.label.find(columns))
-        self.pool = Pool(session, columns, labelled, arguments["key"], self.training.recipe.seed, workers)
-        self.pool.check_key()
         counts = " + ".join(f"(SELECT count(*) FROM {table.relation})" for table in self.held)
         [(held_rows,)] = session.con.sql(f"SELECT {counts}").fetchall()
+        self.pool = self._open_pool(columns, held_rows)
+        self.pool.check_key()
         self.candidates = self._draw(held_rows)
         self._adopt_classes()
+
+    def _open_pool(self, columns: Columns, held_rows: int) -> Pool:
+        """A sample stands in for a large join, unless the call has no method that draws, or wants every row."""
+        label, key, seed = self.encoder.label.find(columns), self.arguments["key"], self.training.recipe.seed
+        methods = self.arguments.get("methods") or [self.arguments.get("method") or "all"]
+        if "all" not in map(str.lower, methods):
+            wanted = CANDIDATES_PER_ROW * (self.k + len(self.taken)) + held_rows
+            if sampled := sampled_join(self.session, columns, label, key, seed, wanted):
+                return sampled
+        return Pool(self.session, columns, is_labelled(label), key, seed, self.workers)
 
     def _draw(self, held_rows: int) -> Candidates:
         return Candidates.draw(self.pool, self.encoder, self.held, self.k + len(self.taken), held_rows, self.source)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import duckdb
 import sqlglot
-from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot import TokenType, exp
 
 from daml_sql.joins.parsing import Scope, Unfactorisable, parse
 
@@ -36,7 +35,8 @@ class Catalog:
         entries = con.execute(
             """SELECT lower(database_name), lower(schema_name), lower(view_name), sql
                FROM duckdb_views() WHERE NOT internal
-               UNION ALL SELECT lower(database_name), lower(schema_name), lower(table_name), NULL FROM duckdb_tables()"""
+               UNION ALL
+               SELECT lower(database_name), lower(schema_name), lower(table_name), NULL FROM duckdb_tables()"""
         ).fetchall()
         self.entries = [Entry(*entry) for entry in entries]
         functions = con.execute(

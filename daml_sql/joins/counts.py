@@ -39,6 +39,12 @@ class Groups:
         self._starts = np.concatenate([np.zeros(1, weight.dtype), np.cumsum(weight)])
         self.totals = np.diff(self._starts[self.bounds])
 
+    def members(self, groups: Array) -> tuple[Array, Array]:
+        """The items of the given groups, and for each the position of its group among those."""
+        sizes = np.diff(self.bounds)[groups]
+        owner = np.repeat(np.arange(len(groups)), sizes)
+        return self.items[np.arange(len(owner)) + (self.bounds[groups] - (np.cumsum(sizes) - sizes))[owner]], owner
+
     def locate(self, group: Array, rank: Array) -> tuple[Array, Array]:
         """The item at a rank within each given group, and the rank within that item."""
         position = self._starts[self.bounds[group]] + rank.astype(self._starts.dtype)
@@ -80,6 +86,17 @@ class Counts:
                 waiting.append((branch.table, branch.below, *branch.rows.locate(branch.pair_key[pair], within)))
                 rank = rank // ways
         return joined
+
+    def reached(self, rows: Array) -> list[Array]:
+        """For each table, its rows that join any of the given root rows."""
+        reached, waiting = [rows] * self.tables, [(self.branches, rows)]
+        while waiting:
+            branches, rows = waiting.pop()
+            for branch in branches:
+                pairs, _ = branch.pairs.members(np.unique(branch.parent_key[rows]))
+                reached[branch.table], _ = branch.rows.members(np.unique(branch.pair_key[pairs]))
+                waiting.append((branch.below, reached[branch.table]))
+        return reached
 
 
 def draw_ranks(total: int, size: int, rng: np.random.Generator) -> Array:

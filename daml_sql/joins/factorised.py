@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import numpy as np
-import pyarrow as pa
 
 from daml_sql.data.columns import Column, Columns
 from daml_sql.data.labels import MAX_CLASSES, is_labelled
 from daml_sql.joins.counts import Counts, Groups
 from daml_sql.joins.flatten import flatten
-from daml_sql.joins.inputs import Input, bridge, content_hash, copy_input, read_arrays
+from daml_sql.joins.inputs import bridge, content_hash, copy_input, read_arrays
 from daml_sql.joins.join import Join
 from daml_sql.joins.parsing import Unfactorisable
-from daml_sql.joins.terms import Term
 from daml_sql.joins.tree import join_tree
-from daml_sql.rows import Array
 from daml_sql.session import Session
 
 
@@ -30,7 +27,9 @@ def factorise(session: Session, columns: Columns, label: Column) -> Join:
     inputs = [table for table, _ in copied]
     counts = Counts([passed for _, passed in copied], [bridge(session, edge, inputs) for edge in edges], root)
 
-    labelled, values = _label_values(session, inputs[root], np.flatnonzero(counts.weight != 0), label_term, label)
+    labels = inputs[root].select(session, np.flatnonzero(counts.weight != 0), {label.sql: label_term})
+    query = f"SELECT daml_row, {content_hash([label])} FROM ({labels}) WHERE {is_labelled(label)}"
+    labelled, values = read_arrays(session, query)
     distinct, numbers = np.unique(values, return_inverse=True)
     stratum, weight = np.zeros(len(counts.weight), np.int64), np.zeros_like(counts.weight)
     weight[labelled] = counts.weight[labelled]
@@ -39,15 +38,3 @@ def factorise(session: Session, columns: Columns, label: Column) -> Join:
     stratum_rows = [int(rows) for rows in Groups(stratum, weight, 1).totals if rows]
     unlabelled = sum(counts.weight[weight == 0].tolist())
     return Join(session, columns, flat.columns, inputs, counts, weight, stratum, stratum_rows, unlabelled, "factorised")
-
-
-def _label_values(session: Session, root: Input, live: Array, term: Term, label: Column) -> tuple[Array, Array]:
-    """The root rows that have a label, and a hash of it. It is computed only for rows in the join, as SQL would."""
-    rows = session.temp_view(pa.table({"daml_id": root.ids[live], "daml_row": live}))
-    labelled, values = read_arrays(
-        session,
-        f"SELECT daml_row, {content_hash([label.sql], [str(label.type)])}"
-        f" FROM (SELECT daml_row, {term.sql} AS {label.sql} FROM {rows} JOIN {root.name} USING (daml_id) OFFSET 0)"
-        f" WHERE {is_labelled(label)}",
-    )
-    return labelled, values

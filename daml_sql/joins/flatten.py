@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import duckdb
 from sqlglot import exp
@@ -119,7 +120,7 @@ class _Flattener:
         return Names(columns, [(source.alias_or_name.lower(), columns)])
 
     def _open(self, source: exp.Expr, scope: Scope, width: int) -> list[Term] | None:
-        parts = (self.join.tables, self.join.filters, self.join.matches)
+        parts: list[list[Any]] = [self.join.tables, self.join.filters, self.join.matches]
         sizes = [len(part) for part in parts]
         try:
             behind = self._behind(source, scope)

@@ -6,19 +6,22 @@ they mean in SQL, and an equi-join is just a fuzzy join with few pairs.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from daml_sql.data.columns import Column, Columns
+from daml_sql.data.pool import hash_of
 from daml_sql.joins.counts import Bridge
 from daml_sql.joins.parsing import Unfactorisable
 from daml_sql.joins.terms import Term, column_name
 from daml_sql.joins.tree import Edge, Node
 from daml_sql.rows import Array
-from daml_sql.session import Session
+from daml_sql.session import Relation, Session
 
-MAX_TABLE_ROWS = 50_000_000
+MAX_TABLE_ROWS = 20_000_000
 MAX_EXTRA_PAIRS = 5_000_000
 
 # Values of other types can be equal and yet differ, as 'a' and 'A' do under a collation, or 0.0 and -0.0.
@@ -41,11 +44,19 @@ class Input:
         numbers[self.ids] = np.arange(len(self))
         return numbers
 
+    def select(self, session: Session, rows: Array, columns: dict[str, Term]) -> str:
+        """A query for expressions, by SQL name, over the given rows alone, with each row's number as `daml_row`."""
+        wanted = session.temp_view(pa.table({"daml_id": self.ids[rows], "daml_row": rows}))
+        select = "".join(f", {term.sql} AS {name}" for name, term in columns.items())
+        # The offset keeps a filter from being pushed to rows outside the join, where an expression might fail.
+        return f"SELECT daml_row{select} FROM {wanted} JOIN {self.name} USING (daml_id) OFFSET 0"
 
-def content_hash(columns: list[str], types: list[str]) -> str:
+
+def content_hash(columns: Iterable[Column]) -> str:
     """SQL for a hash of the columns that tells apart text which a collation holds equal."""
-    exact = [f"encode({name})" if kind == "VARCHAR" else name for name, kind in zip(columns, types, strict=True)]
-    return f"hash({', '.join(exact) or 0})"
+    return hash_of(
+        (column, f"encode({column.sql})" if column.type.id == "varchar" else column.sql) for column in columns
+    )
 
 
 def copy_input(session: Session, table: int, node: Node) -> tuple[Input, Array]:
@@ -53,15 +64,15 @@ def copy_input(session: Session, table: int, node: Node) -> tuple[Input, Array]:
     con, columns = session.con, [column_name(table, position) for position in node.columns]
     passes = " AND ".join(term.sql for term in node.filters) or "true"
     early, late = ("true", passes) if node.late else (passes, "true")
-    rows = f"SELECT {', '.join(columns) or 0} FROM {node.source} WHERE {early} LIMIT {MAX_TABLE_ROWS + 1}"
-    name = session.temp_table(f"SELECT row_number() OVER () - 1 AS daml_id, * FROM ({rows})")
-    size = _count(session, name)
-    if size > MAX_TABLE_ROWS:
+    rows = f"(SELECT {', '.join(columns) or '0 AS daml_nothing'} FROM {node.source} WHERE {early})"
+    if _count(session, f"(FROM {rows} LIMIT {MAX_TABLE_ROWS + 1})") > MAX_TABLE_ROWS:
         raise Unfactorisable(f"an input of more than {MAX_TABLE_ROWS:,} rows")
+    name = session.temp_table(f"SELECT row_number() OVER () - 1 AS daml_id, * FROM {rows}")
+    size = _count(session, name)
     if node.padded:
         con.execute(f"INSERT INTO {name} (daml_id) VALUES ({size})")
-    types = [str(kind) for kind in con.sql(f"FROM {name}").types[1 : len(columns) + 1]]
-    query = f"SELECT daml_id, {content_hash(columns, types)}, CASE WHEN {late} THEN 1 ELSE 0 END FROM {name}"
+    _, *copied = Columns(session, Relation(f"FROM {name}", "rows"))
+    query = f"SELECT daml_id, {content_hash(copied)}, CASE WHEN {late} THEN 1 ELSE 0 END FROM {name}"
     ids, hashes, passed = read_arrays(session, query)
     real = np.flatnonzero(ids < size)
     order = np.concatenate([real[np.argsort(hashes[real])], np.flatnonzero(ids == size)])

@@ -23,15 +23,15 @@ LOSSY_IN_ARROW = re.compile(r"\b(U?HUGEINT|TIME WITH TIME ZONE|BIT|BIGNUM|INTERV
 
 def stream(session: Session, columns: Columns, label: Column, size: int, seed: int, scan: str) -> Join:
     """Keeps enough rows for samples of up to `size`."""
+    size += size // 4
     names = [column_name(0, position) for position, _ in enumerate(columns)]
     carried = [
         f"{column.sql}::VARCHAR" if LOSSY_IN_ARROW.search(str(column.type)) else column.sql for column in columns
     ]
-    row_hash = content_hash([column.sql for column in columns], [str(column.type) for column in columns])
     query = (
         f"SELECT {', '.join(f'{sql} AS {name}' for sql, name in zip(carried, names, strict=True))},"
-        f" hash(xor({row_hash}, hash({seed} + 1))) AS daml_hash,"
-        f" {content_hash([label.sql], [str(label.type)])} AS daml_stratum, {is_labelled(label)} AS daml_labelled"
+        f" hash(xor({content_hash(columns)}, hash({seed} + 1))) AS daml_hash,"
+        f" {content_hash([label])} AS daml_stratum, {is_labelled(label)} AS daml_labelled"
         f" FROM {columns.relation}"
     )
     kept, unlabelled = _read(session, query, names, size, None)

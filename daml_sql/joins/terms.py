@@ -15,7 +15,7 @@ COMPARISONS = (exp.EQ, exp.NullSafeEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 
 
 def column_name(table: int, position: int) -> str:
-    """Input columns are renamed, so a reference that was not rewritten fails to bind rather than mean something else."""
+    """Input columns are renamed, so that a reference which was not rewritten fails to bind."""
     return f"daml_t{table}_c{position}"
 
 
