@@ -43,12 +43,15 @@ class PoolOptions(ModelOptions, total=False):
     key: Annotated[str, Option("A pool column that identifies each row: unique and never NULL.")]
     owned: Annotated[RelationLike, Option("Rows you already have. They count as training rows.")]
     source: Annotated[str, Option("A pool column that names where each row came from. It replaces clustering.")]
-    workers: Annotated[int | str, Option("A number of threads, `'ray'` or a Ray address. Default: a thread per core.", low=1, high=1024)]
+    workers: Annotated[
+        int | str,
+        Option("A number of threads, `'ray'` or a Ray address. Default: a thread per core.", low=1, high=1024),
+    ]
 
 
 class LoopOptions(PoolOptions, total=False):
     clusters: Annotated[int | Literal["auto"], Option("How many clusters.", 10, low=1, high=MAX_CLUSTERS)]
-    clusterer: Annotated[str, Option("How the pool is clustered.", "gmm")]
+    clusterer: Annotated[str, Option("`gmm`, `kmeans`, `dbscan`, `meanshift` or `none`.", "gmm")]
     batch_size: Annotated[int, Option("Rows per round. Default: it follows from `k`.", low=1)]
     rounds: Annotated[int, Option("The most rounds to run. Default: until `k` rows are kept or progress stops.", low=1)]
     online: Annotated[bool, Option("Update the model with FTRL each round instead of retraining it.", True)]
@@ -61,7 +64,7 @@ class LoopOptions(PoolOptions, total=False):
 
 
 class AcquireOptions(LoopOptions, total=False):
-    method: Annotated[str, Option("How rows are chosen. Default: `auto`, or the resumed run's method.")]
+    method: Annotated[str, Option("`auto` (the default), `ias`, `ias_ams`, `mab`, `dqn`, `nn`, `random` or `all`.")]
     details: Annotated[bool, Option("Add `daml_rank`, `daml_round` and `daml_cluster`.", False)]
     resume: Annotated[int, Option("The `run_id` of a run to continue.", low=1)]
     save_as: Annotated[str, Option("Store the model retrained with the acquired rows under this name.")]

@@ -37,17 +37,24 @@ class Declaration:
     def is_relation(self) -> bool:
         return self.type is RelationLike
 
+    @property
+    def expected(self) -> str:
+        return "a relation" if self.is_relation else " or ".join(map(_describe, self._kinds))
+
+    @property
+    def _kinds(self) -> tuple[Any, ...]:
+        return get_args(self.type) if get_origin(self.type) in (Union, UnionType) else (self.type,)
+
     def check(self, value: Any) -> Any:
         """The value in its declared type."""
         value = _plain(value)
-        kinds = get_args(self.type) if get_origin(self.type) in (Union, UnionType) else (self.type,)
-        for kind in kinds:
+        for kind in self._kinds:
             converted = _convert(value, kind)
             if converted is not None:
                 return self._in_range(converted)
         shown = repr(value) if len(repr(value)) < 80 else f"this {type(value).__name__}"
         advice = ". Give an estimator a name with register_estimator" if hasattr(value, "fit") else ""
-        raise DamlError(f"it must be {' or '.join(map(_describe, kinds))}, not {shown}{advice}")
+        raise DamlError(f"it must be {self.expected}, not {shown}{advice}")
 
     def _in_range(self, value: Any) -> Any:
         if type(value) in (int, float):
