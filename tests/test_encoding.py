@@ -127,6 +127,29 @@ def test_a_csv_file_with_decimal_commas_gets_a_message_with_the_fix(con, tmp_pat
         con.acquire("pool", "linear", 5, train=str(tmp_path / "train.csv"), label="y")
 
 
+def test_a_title_above_the_header_gets_a_message_with_the_fix(shop, tmp_path):
+    (tmp_path / "pool.csv").write_text("Report,,,,\n,,,,\n" + frame(60, 1).to_csv(index=False))
+    with pytest.raises(DamlError, match="title above its header"):
+        shop.acquire(str(tmp_path / "pool.csv"), "m", 5)
+
+
+def test_a_row_that_starts_with_a_spreadsheet_error_is_not_a_comment(con, tmp_path):
+    rows = frame(60, 1).astype({"a": object})
+    rows.loc[0, "a"] = "#DIV/0!"
+    rows.to_csv(path := str(tmp_path / "train.csv"), index=False)
+    with pytest.warns(DamlWarning, match="'a' is text, but holds numbers"):
+        assert len(con.predict("linear", path, train=path, label="y").fetchall()) == 60
+
+
+def test_spaces_and_accent_encodings_do_not_make_other_categories(con):
+    rows = frame(100, 1).replace({"colour": {"red": "ros\u00e9"}})
+    con.create_model("m", train=rows, label="y", estimator="linear")
+    retyped = rows.replace({"colour": {"ros\u00e9": "rose\u0301", "blue": " blue "}})
+    np.testing.assert_array_equal(*(con.predict("m", each).df().daml_probability for each in (rows, retyped)))
+    with pytest.raises(DamlError, match="differ only in spaces"):
+        con.create_model("n", train=rows.assign(y=["no", "yes", "yes ", "no"] * 25), label="y")
+
+
 VALUES = {
     "DOUBLE": (pa.float64(), st.floats()),
     "VARCHAR": (pa.string(), st.text("abc'\" \0é", max_size=2)),

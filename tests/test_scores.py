@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from daml_sql.acquisition.drawing import apportion
-from daml_sql.acquisition.geometry import cluster_distances
+from daml_sql.acquisition.geometry import Distances
 from daml_sql.acquisition.scores import Bandit, adaptive_exploration, share_exploration, ucb_exploration
 
 VISITS = np.array([[1, 0, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0]], bool)
@@ -107,7 +107,8 @@ def test_shares_round_by_largest_remainder_and_pass_on_a_shortfall(weights, supp
 def test_cluster_distance_is_the_wasserstein_distance_between_gaussians():
     square = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]], np.float32)
     candidates = np.concatenate([square, 2 * square + [3, 0]]).astype(np.float32)
-    between, from_train = cluster_distances(candidates, np.repeat([0, 2], 4), 3, square)
+    distances = Distances(candidates, np.repeat([0, 2], 4), 3, square)
+    between, from_train = [distances.from_cluster(cluster) for cluster in range(3)], distances.from_train
     distance = sqrt(3**2 + 2 * (2 - 1) ** 2)
     np.testing.assert_allclose(between, [[0, 0, distance], [0, 0, 0], [distance, 0, 0]], atol=1e-3)
     np.testing.assert_allclose(from_train, [0, 0, distance], atol=1e-3)

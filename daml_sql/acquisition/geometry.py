@@ -46,26 +46,37 @@ class Projection:
         return points.T
 
 
-def cluster_distances(candidates: Array, clusters: Array, count: int, train: Array) -> tuple[Array, Array]:
-    """2-Wasserstein distances between Gaussians fitted to the clusters: to each other, and to the training rows.
+class Distances:
+    """2-Wasserstein distances between Gaussians fitted to the clusters and to the training rows.
 
     A cluster with no rows is at distance zero from everything.
     """
-    project = Projection.fit(candidates)
-    points, clusters = project(candidates[:SUMMARY_ROWS]).astype(float), clusters[:SUMMARY_ROWS]
-    present = np.unique(clusters)
-    groups = [*(points[clusters == cluster] for cluster in present), project(train).astype(float)]
-    means = np.array([group.mean(axis=0) for group in groups])
-    ridge = 1e-6 * np.eye(points.shape[1])
-    covariances = np.array([np.cov(group, rowvar=False, bias=True) + ridge for group in groups])
-    distances, rows = np.zeros((count + 1, count + 1)), np.append(present, count)
-    for i, row in enumerate(rows[:-1]):
-        later = slice(i + 1, None)
-        between = _pot().bures_wasserstein_distance(
-            means[i : i + 1], means[later], covariances[i : i + 1], covariances[later]
+
+    def __init__(self, candidates: Array, clusters: Array, count: int, train: Array) -> None:
+        project = Projection.fit(candidates)
+        points, clusters = project(candidates[:SUMMARY_ROWS]).astype(float), clusters[:SUMMARY_ROWS]
+        self._count, self._present = count, np.unique(clusters)
+        self._gaussians = {cluster: _gaussian(points[clusters == cluster]) for cluster in self._present}
+        self.from_train = self._from(*_gaussian(project(train).astype(float)))
+        self._known: dict[int, Array] = {}
+
+    def from_cluster(self, cluster: int) -> Array:
+        if cluster not in self._known:
+            distances = self._from(*self._gaussians[cluster]) if cluster in self._gaussians else np.zeros(self._count)
+            self._known[cluster] = np.where(np.arange(self._count) == cluster, 0, distances)
+        return self._known[cluster]
+
+    def _from(self, mean: Array, covariance: Array) -> Array:
+        means, covariances = (np.array(part) for part in zip(*self._gaussians.values(), strict=True))
+        distances = np.zeros(self._count)
+        distances[self._present] = np.ravel(
+            _pot().bures_wasserstein_distance(mean[None], means, covariance[None], covariances)
         )
-        distances[row, rows[later]] = distances[rows[later], row] = np.ravel(between)
-    return distances[:-1, :-1], distances[-1, :-1]
+        return distances
+
+
+def _gaussian(points: Array) -> tuple[Array, Array]:
+    return points.mean(axis=0), np.cov(points, rowvar=False, bias=True) + 1e-6 * np.eye(points.shape[1])
 
 
 @cache

@@ -91,10 +91,18 @@ class Columns:
 
     def require(self, name: str, role: str) -> Column:
         if name not in self:
-            names = [repr(column.name) for column in self]
-            shown = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
-            raise DamlError(f"{role}: {self.relation.argument} has no column {name!r}; its columns are {shown}")
+            raise DamlError(f"{role}: {self.relation.argument} has no column {name!r}; {self.listing()}")
         return self[name]
+
+    def listing(self) -> str:
+        """For an error message."""
+        names = [repr(column.name) for column in self]
+        shown = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+        misread = "read_csv" in self.relation.sql and (len(names) == 1 or "column1" in self or "column01" in self)
+        advice = (
+            ". The file has a title above its header, or lines of uneven length: see read_csv's skip and null_padding"
+        )
+        return f"its columns are {shown}{advice if misread else ''}"
 
     def matching(self, name: str, kind: str, trained_type: str) -> Column | None:
         """The column that stands for a training column, or None where it is absent or has no type."""

@@ -129,7 +129,9 @@ class Category(Feature):
         row = np.arange(len(values))
         if self.kind == "texts":
             row, values = pc.list_parent_indices(values).to_numpy(), values.flatten()
-        level = pc.index_in(values, pa.array(self.levels, values.type)).fill_null(len(self.levels)).to_numpy()
+        coded = values.dictionary_encode(null_encoding="encode")
+        found = pc.index_in(tidy(coded.dictionary), tidy(pa.array(self.levels, values.type)))
+        level = found.fill_null(len(self.levels)).to_numpy()[coded.indices.to_numpy()]
         known = level < self.width
         out[level[known], row[known]] = 1
 
@@ -176,6 +178,11 @@ class Words(Feature):
             out[:-1] = HashingVectorizer(n_features=WORD_BUCKETS, token_pattern=r"\w+").transform(texts).T.toarray()
             # Too small to matter to a distance, yet values that share buckets are not taken for copies.
             out[-1] = [murmurhash3_32(text) / 2**40 for text in texts]
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Without the differences that no reader can see: spaces at either end, and how accents are encoded."""
+    return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
 
 
 FEATURE_CLASSES: dict[str, type[Feature]] = {

@@ -71,7 +71,9 @@ def _partition_columns(file: str) -> list[str]:
 
 
 def _scan(con: DuckDBPyConnection, reader: str, paths: list[str]) -> str:
-    quick = f"SELECT * FROM read_{reader}([{', '.join(map(literal, paths))}], union_by_name := true)"
+    # DuckDB would take a row that starts with '#N/A' for a comment, and drop it.
+    options = "union_by_name := true" + (", comment := ''" if reader == "csv" else "")
+    quick = f"SELECT * FROM read_{reader}([{', '.join(map(literal, paths))}], {options})"
     if reader == "parquet":
         return quick
     # Types are guessed from the first rows, so a later 1.6 would be rounded and a later JSON key dropped. Guessing

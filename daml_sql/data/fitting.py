@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daml_sql.data.columns import Column
-from daml_sql.data.features import Category, Feature, Number, Scaled, Time, Vector
+from daml_sql.data.features import Category, Feature, Number, Scaled, Time, Vector, tidy
 from daml_sql.errors import DamlError, warn
 
 MAX_LEVELS = 32
@@ -99,7 +99,7 @@ def _fit_text(column: Column, values: pa.Array) -> list[Feature]:
 
 
 def fit_levels(column: Column, values: pa.Array) -> list[Feature]:
-    counts = pa.Table.from_struct_array(values.value_counts())
+    counts = pa.Table.from_struct_array(tidy(values).value_counts())
     ranked = counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"]
     if len(ranked) < (2 if column.kind == "text" else 1):
         return []

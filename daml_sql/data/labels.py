@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daml_sql.data.columns import Column, Columns
+from daml_sql.data.features import tidy
 from daml_sql.data.fitting import check_number_format
 from daml_sql.errors import DamlError
 from daml_sql.quoting import literal
@@ -73,6 +74,11 @@ class Label:
             return label
         if first.kind == "text" and len(found) > MAX_INFERRED_CLASSES:
             check_number_format(first, found["class"].combine_chunks())
+        if first.kind == "text" and len(tidy(found["class"]).unique()) < len(found):
+            raise DamlError(
+                f"label {name!r} has classes that differ only in spaces or in how accents are encoded, among "
+                f"{found['class'].to_pylist()[:10]}; apply trim and nfc_normalize to it"
+            )
         if len(found) < 2:
             raise DamlError(f"label {name!r} has fewer than two classes in train and validation")
         if task is None and len(found) > max(MAX_INFERRED_CLASSES, pc.sum(found["n"]).as_py() / 2):

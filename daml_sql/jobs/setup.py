@@ -77,7 +77,7 @@ class Setup:
         self.encoder.select(pool)
         missing = [name for name in self.encoder.used if name not in pool]
         if len(missing) == len(self.encoder.used):
-            raise DamlError(f"pool has none of the model's features: {', '.join(missing[:30])}")
+            raise DamlError(f"pool has none of the model's features: {', '.join(missing[:30])}; {pool.listing()}")
         if missing:
             warn(f"pool lacks the features {', '.join(missing)}; they count as NULL")
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from daml_sql.acquisition.drawing import Queues
-from daml_sql.acquisition.geometry import cluster_distances
+from daml_sql.acquisition.geometry import Distances
 from daml_sql.acquisition.policies.base import NO_ROWS, Feedback, LearningPolicy
 from daml_sql.acquisition.problem import Problem
 from daml_sql.acquisition.scores import Bandit, Standings
@@ -73,13 +73,12 @@ class OneClusterPolicy(BanditPolicy):
         self.chosen = 0
 
     @cached_property
-    def distances(self) -> tuple[Array, Array]:
-        """Between clusters, and from each cluster to the training rows."""
+    def distances(self) -> Distances:
         problem = self.problem
-        return cluster_distances(problem.candidates.x, problem.clusters, problem.cluster_count, problem.train.x)
+        return Distances(problem.candidates.x, problem.clusters, problem.cluster_count, problem.train.x)
 
     def counts(self, size: int) -> Array:
-        scores = self.distances[1] if self.scores is None else self.scores
+        scores = self.distances.from_train if self.scores is None else self.scores
         self.chosen = int(np.where(self.queues.left > 0, scores, -np.inf).argmax())
         return size * self.is_chosen
 

@@ -43,9 +43,10 @@ class Dqn(OneClusterPolicy):
 
     def _actions(self) -> Array:
         """What the network sees of each cluster, and of the training set as the rounds change it."""
-        (between, from_train), visits, mean = self.distances, self.bandit.visits, self.bandit.mean
+        visits, mean = self.bandit.visits, self.bandit.mean
         drawn = visits.sum(axis=0) / max(len(visits), 1)
-        seen = (from_train, between @ drawn, self.problem.cluster_sizes, drawn, mean)
+        from_drawn = sum(drawn[cluster] * self.distances.from_cluster(cluster) for cluster in np.flatnonzero(drawn))
+        seen = (self.distances.from_train, from_drawn + np.zeros(len(mean)), self.problem.cluster_sizes, drawn, mean)
         progress = np.full(len(mean), len(visits) / (len(visits) + 10))
         return np.column_stack([*(values / (np.abs(values).max() or 1) for values in seen), progress])
 

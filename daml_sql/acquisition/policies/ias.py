@@ -13,5 +13,5 @@ class Ias(OneClusterPolicy):
         self.bandit.record(rewards)
         if not self.is_adaptive:
             return self.bandit.standings(rewards, ucb_exploration(self.bandit.visits, gamma))
-        distances = self.distances[0][self.chosen]
+        distances = self.distances.from_cluster(self.chosen)
         return self.bandit.standings(rewards, adaptive_exploration(self.bandit.visits, distances, gamma))

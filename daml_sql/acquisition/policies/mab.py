@@ -6,7 +6,7 @@ from daml_sql.acquisition.policies.bandit import OneClusterPolicy
 from daml_sql.acquisition.scores import Standings, ucb_exploration
 from daml_sql.rows import Array
 
-# A reward fades to nothing at this share of the largest distance between clusters.
+# A reward fades to nothing at this share of the distance to the farthest cluster.
 REACH = 0.5
 
 
@@ -18,8 +18,8 @@ class Mab(OneClusterPolicy):
         return False
 
     def reward(self, batch: Array, gain: float) -> Standings:
-        between = self.distances[0]
-        nearness = 1 - between[self.chosen] / (REACH * between.max() or 1)
+        between = self.distances.from_cluster(self.chosen)
+        nearness = 1 - between / (REACH * between.max() or 1)
         rewards = np.where(nearness > 0, gain * nearness, np.nan)
         self.bandit.record(rewards)
         return self.bandit.standings(rewards, ucb_exploration(self.bandit.visits, self.problem.settings.gamma))
