@@ -1,6 +1,6 @@
 """For any model: choose the rows whose labels pull it towards the teacher where the two disagree."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,47 +11,72 @@ from daml_sql.models.base import Estimator, Model
 from daml_sql.models.trees import TreeModel, Trees
 from daml_sql.rows import Array, Rows
 
-# The cost of a label's pull, against its gain. The best label lies 1 / CAUTION times as far off as the teacher.
-CAUTION, MULTICLASS_CAUTION = 0.55, 0.2
 # How much of a picked row's pull reaches a row that shares all its leaves.
 REACH = 0.5
 FINALISTS = 4
+MEMORY = (3, 2)
+# What a lesson counts for where the user has no rows.
+STRANGER_RELEVANCE = 0.05
 STEPS = 16
 LONGEST_STEP = 64
 COMPARED_TREES = 24
-ROUNDS, MULTICLASS_ROUNDS, SLOW_ROUNDS = 24, 12, 8
-STAND_IN_TREES, STAND_IN_BINS = 40, 64
+# For estimators that have no quick stand-in.
+SLOW_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Style:
+    """The best label lies 1 / `caution` times as far from the student as the teacher does.
+
+    `rounds`, `trees` and `bins` are for XGBoost's stand-in, which grows a tree for each output.
+    """
+
+    caution: float
+    choice: int
+    rounds: int
+    trees: int
+    bins: int
+
+
+ONE_OUTPUT = Style(caution=0.55, choice=80, rounds=24, trees=40, bins=128)
+MANY_OUTPUTS = Style(caution=0.2, choice=30, rounds=14, trees=20, bins=32)
 
 
 class Distilling(Selector):
-    choice = 80
-
-    def __init__(self, problem: Problem, study: Study, aims: Array) -> None:
+    def __init__(self, problem: Problem, study: Study, aims: Array, resemblance: Array) -> None:
         self._candidates, self._study, self._aims = problem.candidates, study, aims
         self._targets = study.targets[study.own :]
-        self._caution = MULTICLASS_CAUTION if study.link.outputs > 1 else CAUTION
+        self._relevance = np.maximum(resemblance, STRANGER_RELEVANCE)
+        self._recent: list[Model] = []
+        self._style = MANY_OUTPUTS if study.link.outputs > 1 else ONE_OUTPUT
+        self.choice = self._style.choice
         self.student, self.rounds = problem.estimator, SLOW_ROUNDS
         if isinstance(problem.estimator, Trees):
-            self.student = _stand_in(problem.estimator, problem.train.classes)
-            self.rounds = MULTICLASS_ROUNDS if study.link.outputs > 1 else ROUNDS
+            self.student = _stand_in(problem.estimator, problem.train.classes, self._style)
+            self.rounds = self._style.rounds
 
     def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
-        predicted = self._study.expectations(model.predict(self._candidates.take(shortlist)))
+        # Any one fit is partly luck, which the next will not repeat. What recent fits agree on is worth mending.
+        self._recent = [model, *(each for each in self._recent if each is not model)][: len(MEMORY)]
+        rows = self._candidates.take(shortlist)
+        answers = [self._study.expectations(each.predict(rows)) for each in self._recent]
+        predicted = np.average(answers, axis=0, weights=MEMORY[: len(answers)])
         pulls, gaps = self._targets[shortlist] - predicted, self._aims[shortlist] - predicted
-        gains = (pulls * (2 * gaps - self._caution * pulls)).sum(axis=1)
+        gains = (pulls * (2 * gaps - self._style.caution * pulls)).sum(axis=1)
+        gains = np.minimum(gains, gains * self._relevance[shortlist])
         best = np.argsort(-gains, kind="stable")[: FINALISTS * size]
         if not isinstance(model, TreeModel):
             return Picks(shortlist[best[:size]], gains[best[:size]])
-        picks = _spread(_leaves(model, self._candidates.take(shortlist[best])), gains[best], pulls[best], size)
+        picks = _spread(_leaves(model, rows.take(best)), gains[best], pulls[best], size)
         return replace(picks, rows=shortlist[best[picks.rows]])
 
 
-def _stand_in(estimator: Trees, classes: int) -> Estimator:
+def _stand_in(estimator: Trees, classes: int, style: Style) -> Estimator:
     """The same trees, but fewer, with longer steps and coarser splits. It errs in nearly the same places."""
     settings = estimator.settings(classes)
-    trees = min(settings["n_estimators"], STAND_IN_TREES // 2 if classes > 2 else STAND_IN_TREES)
+    trees = min(settings["n_estimators"], style.trees)
     rate = 1 - (1 - min(settings["learning_rate"], 1)) ** (settings["n_estimators"] / max(trees, 1))
-    bins = min(settings.get("max_bin") or STAND_IN_BINS, STAND_IN_BINS // 2 if classes > 2 else STAND_IN_BINS)
+    bins = min(settings.get("max_bin") or style.bins, style.bins)
     quicker = {"n_estimators": trees, "learning_rate": min(rate, 0.5), "max_bin": bins}
     return replace(estimator, params={**estimator.params, **quicker})
 

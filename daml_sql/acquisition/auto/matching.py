@@ -4,60 +4,109 @@ A convex model is fitted where its gradient is zero, so the chosen rows then lea
 """
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from daml_sql.acquisition.auto.calibration import losses
 from daml_sql.acquisition.auto.selector import Picks, Selector
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.problem import Problem
-from daml_sql.models.base import Estimator, Model, bounded
+from daml_sql.models.base import Model, bounded
 from daml_sql.models.linear import Linear
+from daml_sql.models.trees import Trees
 from daml_sql.rows import Array
 
-# Settings that leave the loss a plain one with an L2 penalty.
-PLAIN_SETTINGS = {"C", "alpha", "max_iter", "tol", "solver", "random_state"}
-WIDEST = 2000
-SOLVER_STEPS = 60
+MOST_WEIGHTS = 1500
+# Bounds the multiplications spent on a run's shortlists, each row of which costs the square of the weights' number.
+SHORTLIST_WORK = 2e10
+CHOICE = (12, 48)
+# The penalty holds a small fit back, so the weights aimed at are those of at most this many times its rows.
+AMBITION = 8
+SOLVER_STEPS = 80
 CURVATURE_ROWS = 8000
 LEAST_WEIGHT = 0.01
+PROBE_ROWS = 4000
+LINEAR_R2 = 0.995
 
 
-def can_match(estimator: Estimator, width: int) -> bool:
-    return isinstance(estimator, Linear) and set(estimator.params) <= PLAIN_SETTINGS and width <= WIDEST
+def can_match(problem: Problem, study: Study) -> bool:
+    """Whether the model is linear, by name or by how it predicts, and has few enough weights for their Hessian."""
+    width = problem.train.x.shape[1] + 1
+    if width * study.link.outputs > MOST_WEIGHTS or isinstance(problem.estimator, Trees):
+        return False
+    if isinstance(problem.estimator, Linear):
+        return True
+    probe = problem.candidates.take(np.arange(min(len(problem.candidates), PROBE_ROWS)))
+    predicted = problem.model.predict(probe)
+    margins = np.log(predicted[:, -1] + 1e-30) - np.log(predicted[:, 0] + 1e-30) if probe.classes else predicted
+    unclipped = (bounded(probe.x) == probe.x).all(axis=1)
+    x, margins = _features(probe.x[unclipped]).astype(float), margins[unclipped]
+    if len(x) < 2 * width:
+        return False
+    return bool(np.var(margins - x @ np.linalg.lstsq(x, margins)[0]) < (1 - LINEAR_R2) * np.var(margins))
 
 
 class Matching(Selector):
     rounds = 8
-    choice = 48
 
     def __init__(self, problem: Problem, study: Study, labels: Array, weights: Array) -> None:
         """The best weights are fitted to the user's rows and to the candidates' `labels`, each with its weight."""
-        self.student, own, params = problem.estimator, study.own, problem.estimator.params
-        x = np.column_stack([bounded(study.rows.x), np.ones(len(study.rows), np.float32)])
-        strength = 1 / params.get("C", 1) if study.link.classes else params.get("alpha", 1)
-        penalty = np.append(np.full(x.shape[1] - 1, float(strength)), 0) + 1e-6
-        weights = np.append(study.counts[:own], weights)
-        used = weights > LEAST_WEIGHT
-        best = _optimum(study, x[used], np.vstack([study.targets[:own], labels])[used], weights[used], penalty)
+        self.student, self._study, self._trained = problem.estimator, study, len(problem.train)
+        self._x, self._final_rows = _features(study.rows.x), self._trained + min(problem.k, len(labels))
+        params = problem.estimator.params if isinstance(problem.estimator, Linear) else {}
+        strength = 1 / float(params.get("C", 1)) if study.link.classes else float(params.get("alpha", 1))
+        penalty = np.append(np.full(self._x.shape[1] - 1, strength), 0) + 1e-6
 
-        means = study.means(x @ best).astype(np.float32)
-        typical = problem.rng.choice(len(x), CURVATURE_ROWS, p=weights / weights.sum())
-        trained = len(problem.train)
-        across, among = _whiteners(study, x[typical], means[typical], trained + problem.k, float(strength))
-        features, slopes = x @ across, (means - study.targets) @ among
-        self._features, self._slopes = features[own:], slopes[own:]
-        self._norms = np.square(self._features).sum(axis=1) * np.square(self._slopes).sum(axis=1)
-        self._start = (features[:trained].T * problem.train.weights) @ slopes[:trained]
-        self._start += across.T @ (penalty[:, None] * best) @ among
+        weights, labels = np.append(study.counts[: study.own], weights), np.vstack([study.targets[: study.own], labels])
+        used, surplus = weights > LEAST_WEIGHT, max(weights.sum() / (AMBITION * self._final_rows), 1)
+        best = _optimum(study, self._x[used], labels[used], weights[used], surplus * penalty)
+        self._means = study.means(self._x @ best).astype(np.float32)
+        self._penalty, self._shrinkage = np.tile(penalty + 0.01, best.shape[1]), (penalty * best.T).ravel()
+
+        typical = problem.rng.choice(len(weights), CURVATURE_ROWS, p=weights / weights.sum())
+        self._typical = self._hessian(typical) / CURVATURE_ROWS
+        spread, axes = np.linalg.eigh(self._typical * self._final_rows)
+        self._root = axes * np.sqrt(np.maximum(spread, 0) + 0.01)
+        self.choice = int(np.clip(SHORTLIST_WORK / (problem.k * best.size**2), *CHOICE))
 
     def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
-        before = (self._start + self._features[kept].T @ self._slopes[kept]).astype(np.float32)
-        total, rows = before.copy(), np.empty(size, int)
-        for place, group in enumerate(np.array_split(shortlist, size)):
-            growth = 2 * (self._features[group] @ total * self._slopes[group]).sum(axis=1) + self._norms[group]
-            rows[place] = row = group[growth.argmin()]
-            total += np.outer(self._features[row], self._slopes[row])
-        return Picks(rows, -(self._features[rows] @ (before + total) * self._slopes[rows]).sum(axis=1))
+        """Each pick is the row of a small group that brings the summed gradient nearest to zero."""
+        own, counts = self._study.own, self._study.counts
+        held, weights = (
+            np.append(np.arange(self._trained), own + kept),
+            np.append(counts[: self._trained], np.ones(len(kept))),
+        )
+        hessian = self._hessian(held) + (self._final_rows - len(held)) * self._typical + np.diag(self._penalty)
+        # After this map, a gradient's squared length is the loss that it would cost on the user's population.
+        whiten = np.linalg.solve(hessian, self._root).astype(np.float32)
+        before = (((self._slopes(held).T * weights) @ self._x[held]).ravel() + self._shrinkage) @ whiten
+        total, rows, steps = before.astype(np.float32), [], []
+        for group in np.array_split(shortlist, size):
+            gradients = _outer(self._slopes(own + group), self._x[own + group]) @ whiten
+            best = (gradients * (gradients + 2 * total)).sum(axis=1).argmin()
+            total += gradients[best]
+            rows.append(group[best])
+            steps.append(gradients[best].copy())
+        return Picks(np.array(rows), -np.array(steps) @ (before + total))
+
+    def _slopes(self, rows: Array) -> Array:
+        return self._means[rows] - self._study.targets[rows]
+
+    def _hessian(self, rows: Array) -> Array:
+        """Of the rows' loss at the best weights, which are ordered by output and then by feature."""
+        x, means = self._x[rows], self._means[rows]
+        if not self._study.link.classes:
+            return x.T.astype(float) @ x
+        scaled = _outer(means, x).astype(float)
+        return block_diag(*np.split(x.T @ scaled, means.shape[1], axis=1)) - scaled.T @ scaled
+
+
+def _features(x: Array) -> Array:
+    return np.column_stack([bounded(x), np.ones(len(x), np.float32)])
+
+
+def _outer(per_output: Array, x: Array) -> Array:
+    return (per_output[:, :, None] * x[:, None, :]).reshape(len(x), -1)
 
 
 def _optimum(study: Study, x: Array, targets: Array, weights: Array, penalty: Array) -> Array:
@@ -78,19 +127,3 @@ def _optimum(study: Study, x: Array, targets: Array, weights: Array, penalty: Ar
     start = np.zeros(len(basis) * targets.shape[1])
     flat = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxfun": SOLVER_STEPS}).x
     return (basis @ flat.reshape(len(basis), -1)).astype(np.float32)
-
-
-def _whiteners(study: Study, x: Array, means: Array, rows: int, penalty: float) -> tuple[Array, Array]:
-    """Maps for features and for outputs, after which a gradient's squared length is the loss that it costs.
-
-    The Hessian of a fit to `rows` rows is taken as the Kronecker product of one factor for each.
-    """
-    curvature, among = np.ones(len(x)), np.ones((1, 1))
-    if study.link.classes:
-        curvature = (means * (1 - means)).sum(axis=1) + 1e-6
-    if study.link.outputs > 1:
-        spread, axes = np.linalg.eigh((np.diag(means.sum(axis=0)) - means.T @ means) / curvature.sum() * len(means.T))
-        among, curvature = axes / np.sqrt(spread + 0.1), curvature / len(means.T)
-    spread, axes = np.linalg.eigh((x.T * curvature) @ x * (rows / len(x)))
-    spread = np.maximum(spread, 0) + 0.01
-    return (axes * np.sqrt(spread) / (spread + penalty)).astype(np.float32), among.astype(np.float32)

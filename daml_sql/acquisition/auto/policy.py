@@ -22,8 +22,10 @@ from daml_sql.rows import Array, Rows
 AUDIT_ONE_IN = 3
 FEWEST_TO_SPLIT = 30
 LEAST_TRUST = 0.1
+DOUBTFUL = 0.15
 # Copies, and rows unlike the user's, come last.
 LAST_RESORT = 1e-4
+STRANGER_WEIGHT = 0.15
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,13 @@ class Auto(Policy):
         self._selector = _make_selector(problem, study, teacher, aims, alike)
         self._guard = Guard(problem, study, teacher, aims, steering)
         self.default_rounds = self._selector.rounds
-        weights = np.maximum(alike, LAST_RESORT) * teacher.trust
+        # A linear model has no way to treat another population differently.
+        takes_strangers = teacher.strangers_help and isinstance(self._selector, Distilling)
+        offered = np.maximum(teacher.resemblance, STRANGER_WEIGHT * takes_strangers) * study.counts[study.own :]
+        weights = np.maximum(offered, LAST_RESORT) * teacher.trust
+        self._is_sound = teacher.resemblance * teacher.trust
         self._shares = Shares(problem, weights * (teacher.trust >= LEAST_TRUST))
-        self._now = self._best = self._stage(self._selector.student, NO_ROWS)
+        self._start = self._now = self._best = self._stage(self._selector.student, NO_ROWS)
         self._was_rejected = False
 
     def propose(self, size: int) -> Array:
@@ -64,7 +70,9 @@ class Auto(Policy):
 
     def review(self, batch: Array) -> Feedback:
         tried, error = self._stage(self._selector.student, np.append(self._now.kept, batch)), self.problem.metric.error
-        self._was_rejected = self._guard.is_harmed(tried.model, self._best.model)
+        # The best round is partly a lucky one, so only a batch of doubtful rows is held to its standard.
+        standard = self._best if self._is_sound[batch].mean() < DOUBTFUL else self._start
+        self._was_rejected = self._guard.is_harmed(tried.model, standard.model)
         if not self._was_rejected:
             self._now = tried
             self._best = min(self._best, tried, key=lambda stage: error(stage.score))
@@ -105,8 +113,8 @@ def _split(validation: Rows) -> tuple[Rows, Rows]:
 
 
 def _make_selector(problem: Problem, study: Study, teacher: Teacher, aims: Array, weights: Array) -> Selector:
-    if not can_match(problem.estimator, problem.train.x.shape[1]):
-        return Distilling(problem, study, aims)
+    if not can_match(problem, study):
+        return Distilling(problem, study, aims, teacher.resemblance)
     # A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
     mended = teacher.expected + teacher.trust[:, None] * (study.targets[study.own :] - teacher.expected)
     return Matching(problem, study, aims if problem.metric.name in ("accuracy", "f1", "mae") else mended, weights)

@@ -16,6 +16,8 @@ SETTINGS = {"objective": "binary:logistic", "eta": 0.25, "max_depth": 4, "max_bi
 # Candidates at least as typical as this quantile of the user's rows all count in full.
 TYPICAL = 0.3
 SIGNIFICANT = 2.5
+MOSTLY_ALIKE = 0.7
+SCARCE_ROWS = 4
 
 
 def resemblance(problem: Problem, study: Study) -> Array:
@@ -39,7 +41,16 @@ def resemblance(problem: Problem, study: Study) -> Array:
     odds = chance / (1 - chance + 1e-9)
     # Where the pool has next to no rows like the user's, the best that it has set the standard.
     full = min(np.quantile(odds[:own], TYPICAL), np.quantile(odds[own:], 0.99))
-    return np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
+    alike = np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
+    return np.maximum(alike, _are_scarce(study)) if alike.mean() > MOSTLY_ALIKE else alike
+
+
+def _are_scarce(study: Study) -> Array:
+    """Candidates with labels so rare that the user's rows would hold hardly any, and so cannot vouch for them."""
+    y, share = study.rows.y[study.own :], min(SCARCE_ROWS / study.own, 0.01)
+    if study.link.classes:
+        return np.bincount(y)[y] < share * len(y)
+    return (y < np.quantile(y, share)) | (y > np.quantile(y, 1 - share))
 
 
 def _oddness(study: Study) -> Array:

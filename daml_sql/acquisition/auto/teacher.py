@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daml_sql.acquisition.auto.boosting import boost, cross_fit
-from daml_sql.acquisition.auto.calibration import calibrate
-from daml_sql.acquisition.auto.resemblance import resemblance
+from daml_sql.acquisition.auto.calibration import calibrate, losses
+from daml_sql.acquisition.auto.resemblance import MOSTLY_ALIKE, resemblance
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.trust import trust
 from daml_sql.acquisition.problem import Problem
@@ -16,8 +16,9 @@ from daml_sql.models.base import bounded
 from daml_sql.rows import Array
 
 OWN_WEIGHT = 2
-# Rows unlike the user's still show how features bear on the label.
-STRANGER_WEIGHT = 0.15
+# Rows unlike the user's still show how features bear on the label. They count for more the fewer others there are.
+STRANGER_WEIGHT = 0.6
+STRANGER_ROWS = 20_000
 PILOTS = 2
 SETTINGS = {"max_depth": 6, "max_bin": 128, "lambda": 10}
 RIDGE_PENALTY = 10
@@ -46,6 +47,7 @@ class Teacher:
     expected: Array
     resemblance: Array
     trust: Array
+    strangers_help: bool
 
     @classmethod
     def fit(cls, problem: Problem, study: Study) -> Teacher:
@@ -53,12 +55,14 @@ class Teacher:
         alike, own = resemblance(problem, study), study.own
         own_weights, counts = OWN_WEIGHT * study.counts[:own], study.counts[own:]
         second_opinion = _margins(problem, study, np.append(own_weights, np.zeros(len(counts))), PILOT)
+        strangers_help = _strangers_help(problem, study, alike, second_opinion)
+        floor = STRANGER_WEIGHT * (1 - alike.mean())
 
         def learn(trusted: Array, effort: Effort) -> Teacher:
-            weights = np.append(own_weights, counts * trusted * (alike + STRANGER_WEIGHT * (1 - alike)))
+            weights = np.append(own_weights, counts * trusted * (alike + floor * (1 - alike)))
             expected = study.means(calibrate(study, _margins(problem, study, weights, effort), second_opinion))
             trusted = trust(study, expected, counts * alike, problem.clusters) * ~study.is_wild[own:]
-            return cls(expected[:own], expected[own:].astype(np.float32), alike, trusted)
+            return cls(expected[:own], expected[own:].astype(np.float32), alike, trusted, strangers_help)
 
         trusted = np.ones(len(counts))
         for _ in range(PILOTS):
@@ -66,6 +70,20 @@ class Teacher:
             if trusted.min() == 1:
                 break
         return learn(trusted, FINAL)
+
+
+def _strangers_help(problem: Problem, study: Study, alike: Array, second_opinion: Array) -> bool:
+    """Whether the pool is largely another population, which predicts the user's rows as well as they do themselves."""
+    own = study.own
+    weights = np.append(np.zeros(own), study.counts[own:] * (alike < 0.1))
+    weights[own + STRANGER_ROWS :] = 0
+    if alike.mean() > MOSTLY_ALIKE or not weights.any():
+        return False
+    theirs, ours = (
+        study.counts[:own] @ losses(study.link.classes, margins[:own], study.targets[:own])
+        for margins in (_margins(problem, study, weights, PILOT), second_opinion)
+    )
+    return bool(theirs < ours)
 
 
 def _margins(problem: Problem, study: Study, weights: Array, effort: Effort) -> Array:
