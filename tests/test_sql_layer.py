@@ -1,6 +1,8 @@
 """The real functions through the SQL layer: `daml_score`, other databases, and a failure at each write."""
 
 import itertools
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -37,6 +39,19 @@ def test_cursors_score_at_once_and_may_be_dropped(shop):
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(score, [shop.cursor() for _ in range(8)])) == [probabilities(shop)] * 8
+
+
+def test_threads_may_make_the_first_calls_of_a_process():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import daml_sql
+
+con = daml_sql.connect().execute("CREATE TABLE t AS SELECT sin(range) AS x, x > 0 AS y FROM range(100)")
+evaluate = lambda model: len(con.cursor().evaluate(model, "t", train="t", label="y"))
+print(all(ThreadPoolExecutor(3).map(evaluate, ["xgboost", "linear", "svm"])))
+"""
+    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert finished.stdout == "True\n", finished.stderr
 
 
 def test_a_row_may_be_packed_from_columns_or_be_null(shop):

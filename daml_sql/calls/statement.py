@@ -14,6 +14,7 @@ from daml_sql.calls.arguments import Binder
 from daml_sql.calls.caller import Caller
 from daml_sql.calls.destination import keeps_existing_table, refuse_stored_calls, written_table
 from daml_sql.calls.find import SCORE, Call
+from daml_sql.calls.imports import import_ahead_of_threads
 from daml_sql.calls.parameters import Parameters
 from daml_sql.calls.score import Scores
 from daml_sql.calls.state_names import locate_state_tables
@@ -51,6 +52,7 @@ class Runner:
         parameters = Parameters(tokens, given)
         self.interrupted.clear()
         with self._failing_as(calls[0].name):
+            import_ahead_of_threads()
             if self.dry_run or keeps_existing_table(self.con, tokens):
                 calls = [replace(call, described=True) for call in calls]
             stores = any(call.name != SCORE and not call.described for call in calls)
