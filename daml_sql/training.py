@@ -124,7 +124,9 @@ class Training:
         recipe, train = self.recipe, self.train_table
         reading = self.estimator.reading
         features = reading.columns if recipe.features is None else recipe.features
-        columns = choose_columns(train, self.label_name, features, recipe.exclude, self.ignore, reading)
+        # Only this call's `exclude` must name real columns: a stored one may outlive them.
+        exclude, ignore = self.arguments["exclude"] or [], [*self.ignore, *recipe.exclude]
+        columns = choose_columns(train, self.label_name, features, exclude, ignore, reading)
         counted = f"SELECT count(*) FROM {train.relation} WHERE {is_labelled(train[self.label_name])}"
         if (rows := self.session.con.sql(counted).fetchall()[0][0]) < MIN_TRAIN_ROWS:
             raise DamlError(f"train has {rows} labelled rows; at least {MIN_TRAIN_ROWS} are needed")

@@ -169,6 +169,12 @@ def test_every_type_passes_through_unchanged(shop):
         assert texts[0] == texts[1]
 
 
+def test_rows_that_a_collation_calls_equal_stay_apart(shop):
+    shop.execute("CREATE TABLE cased AS FROM pool LIMIT 0; ALTER TABLE cased ADD note VARCHAR COLLATE nocase")
+    shop.execute("INSERT INTO cased SELECT *, unnest(['a', 'A']) FROM pool WHERE id = 0")
+    assert sorted(column(shop, "SELECT note FROM acquire(cased, 'm', 2, method := 'random')")) == ["A", "a"]
+
+
 def test_awkward_names_and_values_stay_text(con):
     names = {"a": 'a"; DROP TABLE pool; --', "b": "select", "c": "c c", "colour": "<b>'", "y": "y'; --"}
     colours = {"red": "it's", "green": '";--', "blue": "<script>\\"}

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import column, create, frame, one
 
-import daml_sql
 from daml_sql import DamlError, DamlWarning
 from daml_sql.data.columns import Column
 from daml_sql.data.encoder import Encoder
@@ -94,9 +93,11 @@ def test_dates_as_text_are_pointed_out(shop):
         shop.create_model("n", train="SELECT a, y, '0' || 1 + id % 9 || ' Jan 2024' AS day FROM pool", label="y")
 
 
-def test_too_wide_a_row_is_refused():
-    with daml_sql.connect() as con, pytest.raises(DamlError, match="the limit is 200,000"):
+def test_too_wide_a_row_is_refused(con):
+    with pytest.raises(DamlError, match="the limit is 200,000"):
         con.create_model("m", train="SELECT range(200001) AS x, range % 2 AS y FROM range(4)", label="y")
+    with pytest.raises(DamlError, match="10,001 feature columns is past the limit of 10,000"):
+        con.create_model("m", train=pa.table({str(i): [0, 1, 0, 1] for i in range(10_002)}), label="0")
 
 
 @pytest.mark.parametrize(

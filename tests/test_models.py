@@ -47,6 +47,11 @@ def test_versions_count_up_and_a_drop_deletes_them_all(shop):
         shop.drop_model("m")
 
 
+def test_a_stored_exclusion_may_outlive_its_column(shop):
+    shop.create_model("n", train="pool", validation="val", label="y", exclude=["id"], estimator="linear")
+    assert shop.evaluate("n", "test", train="train").fetchall() == shop.evaluate("m", "test").fetchall()
+
+
 def test_weights_are_scaled_to_mean_one_and_daml_columns_are_not_features(con):
     rows = frame(80, 0, classes=0).drop(columns="colour")
     weight = np.random.default_rng(0).exponential(1000, 80)

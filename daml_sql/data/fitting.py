@@ -1,7 +1,6 @@
 """Chooses each column's encoding from its training values."""
 
 import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -69,11 +68,13 @@ def fit_scale(feature: Scaled, values: pa.Array) -> list[Feature]:
     numbers = feature.numbers(values).astype(float)
     # Sorted, so that the sums do not depend on the order of the rows.
     numbers = np.sort(np.where(np.isfinite(numbers), numbers, np.nan), axis=1)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        centre = np.nan_to_num(np.nanmedian(numbers, axis=1))
-        reach = np.nanmax(np.abs(numbers - centre[:, None]), axis=1)
-        scale = np.nan_to_num(np.nanstd((numbers - centre[:, None]) / reach[:, None], axis=1) * reach)
     missing = np.isnan(numbers)
+    numbers[missing.all(axis=1)] = 0
+    with np.errstate(all="ignore"):
+        centre = np.nan_to_num(np.nanmedian(numbers, axis=1))
+        gaps = np.clip(numbers - centre[:, None], -1e308, 1e308)
+        reach = np.maximum(np.nanmax(np.abs(gaps), axis=1), 1e-300)  # so that no square overflows
+        scale = np.nanstd(gaps / reach[:, None], axis=1) * reach
     if not scale.any() and (missing.all(axis=1) == missing.any(axis=1)).all():
         return []
     return [replace(feature, centre=centre.tolist(), scale=np.where(scale > 1e-300, scale, 1).tolist())]

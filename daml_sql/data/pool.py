@@ -23,9 +23,14 @@ MIN_SHARDS = 16
 def hash_of(expressions: Iterable[tuple[Column, str]]) -> str:
     """SQL for one hash of several columns' values, whatever the order of the columns."""
     ordered = sorted(expressions, key=lambda pair: pair[0].name.lower())
-    # DuckDB runs lists together when it hashes them, and gives an empty one the hash of NULL.
-    parts = (f"hash({sql}, len({sql}))" if column.depth else sql for column, sql in ordered)
-    return f"hash({', '.join(parts)})"
+    return f"hash({', '.join(_told_apart(column, sql) for column, sql in ordered)})"
+
+
+def _told_apart(column: Column, sql: str) -> str:
+    """DuckDB's hash runs lists together, takes an empty one for NULL, and follows a text's collation."""
+    if column.depth:
+        return f"hash({sql}, len({sql}))"
+    return f"encode({sql}::VARCHAR)" if column.type.id == "varchar" else sql
 
 
 def row_key(columns: Columns, key: Column | None, values: dict[str, str] | None = None) -> str:

@@ -1,10 +1,8 @@
 """A mixture of axis-aligned Gaussians, with the number of clusters chosen by AIC."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from daml_sql.rows import Array
@@ -35,11 +33,8 @@ def fit(points: Array, counts: list[int], seed: int) -> Mixture:
     # One-hot columns would otherwise give clusters of no width.
     floor = 1e-2 * points.var(axis=0).mean()
     # A rough fit clusters as well as a converged one.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fits = [
-            GaussianMixture(count, covariance_type="diag", reg_covar=floor, max_iter=20, random_state=seed).fit(points)
-            for count in counts
-        ]
+    settings = {"covariance_type": "diag", "reg_covar": floor, "tol": 0.01, "random_state": seed}
+    fits = [GaussianMixture(count, **settings).fit(points) for count in counts]
     best = min(fits, key=lambda mixture: mixture.aic(points)) if len(fits) > 1 else fits[0]
     precision, means = best.precisions_, best.means_
     constant = np.log(best.weights_) + (np.log(precision) - precision * means**2).sum(axis=1) / 2
