@@ -95,9 +95,10 @@ def _select(
     join: Join, arguments: Arguments, method: type[Method], size: int, seed: int
 ) -> tuple[Selection, Growth | None, dict[str, Any]]:
     k = arguments["k"]
-    if join.rows <= (FIRST_SIZE if k == "auto" else k) or join.rows < MIN_TRAIN_ROWS:
-        sample = join.sample(join.rows if k == "auto" else k, np.random.default_rng(seed))
-        return Selection(sample.joined, sample.represents), None, {"stop_reason": ALL_ROWS}
+    fits = join.rows <= (FIRST_SIZE if k == "auto" else k)
+    if fits or join.rows < MIN_TRAIN_ROWS:
+        sample = join.sample(join.rows if fits else k, np.random.default_rng(seed))
+        return Selection(sample.joined, sample.represents), None, {"stop_reason": ALL_ROWS if fits else REACHED_K}
     summary = Summary(join, arguments, size, seed)
     outcome = {"task": summary.encoder.label.task}
     if k != "auto":

@@ -39,7 +39,7 @@ class Tables:
 class Problem:
     """`rows` is a sample of the join in random order, weighted by how many rows each stands for.
 
-    `joined` says where each came from. `tables` reads the whole join, and gives None if a feature spans tables.
+    `joined` says where each came from. `tables` reads the whole join, unless it was streamed or a feature spans tables.
     """
 
     rows: Rows

@@ -14,8 +14,8 @@ import numpy as np
 from daml_sql.joins.counts import Branch, Counts
 from daml_sql.rows import Array
 
-# Candidates are taken so many at a time that the largest table's distances to them stay near this many numbers.
-CELLS = 4_000_000
+# Candidates are taken so many at a time that all tables' distances to them stay near this many numbers.
+CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Reach:
         )
         for link in self.links:
             below = link.below.fill(x, candidates, np.empty((len(candidates), len(link.below.points)), np.float32))
-            _add_largest(out, below, link.row_key, link.pair_parent, link.pair_child, link.parent_key)
+            scratch = np.empty((2, len(link.pair_parent)), np.float32)
+            _add_largest(out, below, link.row_key, link.pair_parent, link.pair_child, link.parent_key, scratch)
         return out
 
 
@@ -88,10 +89,13 @@ def _has_features(branch: Branch, x: list[Array]) -> bool:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _add_largest(out: Array, below: Array, row_key: Array, pair_parent: Array, pair_child: Array, key: Array) -> None:
-    by_child, by_parent = np.empty(row_key[-1] + 1, np.float32), np.empty(pair_parent[-1] + 1, np.float32)
+def _add_largest(
+    out: Array, below: Array, row_key: Array, pair_parent: Array, pair_child: Array, key: Array, scratch: Array
+) -> None:
+    by_child, by_parent = scratch[0], scratch[1]
     for candidate in range(len(out)):
-        by_child[:], by_parent[:] = 0, 0
+        for pair in range(len(pair_parent)):
+            by_child[pair_child[pair]] = by_parent[pair_parent[pair]] = 0
         for row in range(len(row_key)):
             by_child[row_key[row]] = max(by_child[row_key[row]], below[candidate, row])
         for pair in range(len(pair_parent)):

@@ -19,11 +19,14 @@ from daml_sql.rows import Array
 
 ROUNDS = 16
 FIRST_SHARE = 0.15
+# Past this share of the rows, the last rounds would have only leftovers to choose from, and uniform rows do better.
+NO_CHOICE = 2 / 3
 DRAWS_PER_ROW = 25
 CONFIDENCE_BINS = 6
-TEACHER = {"n_estimators": 60, "learning_rate": 0.25, "max_depth": 6, "min_child_weight": 5, "max_bin": 64}
+TEACHER_RATE = 0.25
 TEACHER_ROWS = 60_000
 STUDENT_RATE = 0.3
+BINS = 64
 # For 0, 2 and more classes: how far a new row is taken to move the student, and the student's part in the curvature.
 STEP = {0: 1.2, 2: 0.7, 3: 0.7}
 STUDENT_PART = {0: 0.0, 2: 0.5, 3: 1.0}
@@ -36,7 +39,8 @@ class Guided(Method):
     sample_rows_per_row = 10
 
     def select(self, k: int) -> Selection:
-        chosen = first_of_each_class(self.rows, max(int(FIRST_SHARE * k), self.rows.classes, 1))
+        first = k if k > NO_CHOICE * len(self.rows) else max(int(FIRST_SHARE * k), self.rows.classes, 1)
+        chosen = first_of_each_class(self.rows, first)
         trust = np.ones(len(self.rows))
         sizes = np.unique(np.linspace(len(chosen), min(k, len(self.rows)), ROUNDS + 1).astype(int))
         for batch in np.diff(sizes):
@@ -79,8 +83,7 @@ class Guided(Method):
     def _taught(self) -> Array:
         self.problem.progress("Fitting a teacher", 0, 1)
         rows = self.rows.take(np.arange(min(len(self.rows), 2 * TEACHER_ROWS)))
-        teacher = self._trees(TEACHER | {"objective": self._settings["objective"]})
-        return _columns(teacher.fit(replace(rows, weight=rows.weights / rows.weights.mean())).predict(self.rows))
+        return _columns(self._teacher.fit(replace(rows, weight=rows.weights / rows.weights.mean())).predict(self.rows))
 
     @cached_property
     def _confidence_bin(self) -> Array:
@@ -88,11 +91,19 @@ class Guided(Method):
         return quantile_bins(confidence, self.rows.weights, CONFIDENCE_BINS)
 
     @cached_property
+    def _teacher(self) -> Trees:
+        """No shallower than the user's model, and boosted half as far again."""
+        own = self._settings
+        trees = max(60, round(1.5 * own["learning_rate"] * own["n_estimators"] / TEACHER_RATE))
+        size = {"n_estimators": trees, "learning_rate": TEACHER_RATE, "max_depth": max(6, own["max_depth"])}
+        return self._trees(size | {"min_child_weight": 5, "max_bin": BINS, "objective": own["objective"]})
+
+    @cached_property
     def _student(self) -> Trees:
         """The user's model, with fewer and longer steps."""
         rate, trees = self._settings["learning_rate"], self._settings["n_estimators"]
         fewer = max(1, round(trees * min(1, rate / STUDENT_RATE)))
-        quick = {"n_estimators": fewer, "learning_rate": rate * trees / fewer, "max_bin": 64}
+        quick = {"n_estimators": fewer, "learning_rate": rate * trees / fewer, "max_bin": BINS}
         return self._trees({**self._settings, **quick})
 
     @cached_property

@@ -10,7 +10,6 @@ from daml_sql.coresets.recon import Recon
 
 class JoinCoreset(Recon):
     sample_rows = 200_000
-    sample_rows_per_row = 10
 
     @cached_property
     def whole(self) -> None:

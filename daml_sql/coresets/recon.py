@@ -20,11 +20,15 @@ MAX_CANDIDATES = 500
 # Past this many groups, a candidate's gain is estimated from a sample of them. Weights always count every group.
 MAX_SCORED_GROUPS = 30_000
 # Past this many distances in all, several steps share one draw of candidates.
-MAX_DISTANCES = 1e9
+MAX_DISTANCES = 7e8
 MAX_STEPS_PER_DRAW = 50
 
 
 class Recon(Method):
+    """Where the join cannot be had table by table, its sample stands in as a single table."""
+
+    sample_rows_per_row = 10
+
     def select(self, k: int) -> Selection:
         tables = self.tables
         live = np.flatnonzero(tables.weight != 0)

@@ -84,7 +84,7 @@ class Summary:
         join, root = self.join, self.join.counts.root
         terms = {column.name: term for column, term in zip(join.columns, join.terms, strict=True)}
         owners = [terms[feature.column].tables or {root} for feature in self.encoder.features]
-        if any(len(tables) > 1 for tables in owners):
+        if len(join.inputs) == 1 or any(len(tables) > 1 for tables in owners):
             return None
         label, x = join.columns[self.encoder.label.column].name, []
         y = np.zeros(len(join.weight), self.rows.y.dtype)

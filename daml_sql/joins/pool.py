@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from daml_sql.data.candidates import CANDIDATES
@@ -17,6 +19,7 @@ from daml_sql.training import snapshot
 BLOCK_ROWS = 20_000
 # A join that is fewer times the sample than this is read whole, so that every row gets a cluster.
 SMALLEST_RATIO = 20
+JOIN_IN_PLAN = re.compile("join|cross", re.IGNORECASE)
 
 
 class SampledJoin(Pool):
@@ -35,6 +38,9 @@ def sampled_join(
     session: Session, columns: Columns, label: Column, key: str | None, seed: int, wanted: int
 ) -> SampledJoin | None:
     """A pool of about `wanted` uniform rows, or None unless the relation is a large join that factorises."""
+    # DuckDB's plan settles it for most pools, which spares them the loading of a SQL parser.
+    if not JOIN_IN_PLAN.search(session.con.sql(f"SELECT * FROM {columns.relation}").explain()):
+        return None
     try:
         join = factorise(session, columns, label)
     except Unfactorisable:
