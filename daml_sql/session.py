@@ -52,17 +52,32 @@ class Session:
 
     def temp_table(self, query: str, name: str | None = None) -> str:
         """Store a query's rows until the call ends, and return the table's name."""
-        name = f"temp.main.{scratch_name() if name is None else identifier(name)}"
+        name = f"temp.main.{self.borrow_name() if name is None else identifier(name)}"
         self.con.execute(f"CREATE TEMP TABLE {name} AS {query}")
         self.cleanup.callback(self.con.execute, f"DROP TABLE IF EXISTS {name}")
         return name
 
     def temp_view(self, rows: object, name: str | None = None) -> str:
         """Make Arrow data readable from SQL until the call ends, and return its name."""
-        name = name or scratch_name()
+        name = name or self.borrow_name()
         self.con.register(name, rows)
         self.cleanup.callback(self.con.unregister, name)
         return name
+
+    def borrow_name(self) -> str:
+        """A name for an object that is dropped when the call ends.
+
+        DuckDB keeps a little memory for each name that it has ever dropped, so names are used again.
+        """
+        try:
+            name = _spare_names.pop()
+        except IndexError:
+            name = scratch_name()
+        self.cleanup.push(lambda failure, *_: None if failure else _spare_names.append(name))
+        return name
+
+
+_spare_names: list[str] = []
 
 
 def scratch_name() -> str:

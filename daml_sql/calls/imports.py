@@ -17,7 +17,9 @@ _LIBRARIES = (
     "sklearn.feature_extraction.text",
     "sklearn.linear_model",
     "sklearn.mixture",
+    "sklearn.neighbors",
     "sklearn.neural_network",
+    "sklearn.svm",
     "xgboost",
 )
 

@@ -11,7 +11,7 @@ from daml_sql.calls.tokens import QUERY_STARTS, Tokens, dotted_name
 from daml_sql.data import files
 from daml_sql.errors import DamlError
 from daml_sql.quoting import identifier, literal
-from daml_sql.session import Session, scratch_name
+from daml_sql.session import Session
 
 
 def query_for(session: Session, value: Any, with_filename: bool) -> str:
@@ -21,7 +21,7 @@ def query_for(session: Session, value: Any, with_filename: bool) -> str:
     if isinstance(value, list | tuple) and value and all(isinstance(path, str | os.PathLike) for path in value):
         return _read_files(session, [os.fspath(path) for path in value], with_filename)
     if holds_rows(value):
-        return f"SELECT * FROM {expose(session, scratch_name(), value)}"
+        return f"SELECT * FROM {expose(session, session.borrow_name(), value)}"
     if not isinstance(value, str) or not value.strip():
         raise DamlError(f"it must be a table, a query in brackets, a file path or a DataFrame, not {value!r:.80}")
     tokens = Tokens(value)

@@ -23,7 +23,7 @@ from daml_sql.errors import DamlError, DamlWarning
 from daml_sql.functions import FUNCTIONS
 from daml_sql.interrupts import on_ctrl_c
 from daml_sql.progress import Progress
-from daml_sql.session import Session, closing, scratch_name
+from daml_sql.session import Session, closing
 from daml_sql.store.state import open_state
 from daml_sql.store.transaction import atomic
 
@@ -118,7 +118,7 @@ def _is_whole_statement(tokens: Tokens, call: Call) -> bool:
 
 def _store(session: Session, query: str) -> str:
     """Keep a call's rows until the statement ends."""
-    table = f"temp.main.{scratch_name()}"
+    table = f"temp.main.{session.borrow_name()}"
     session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
     session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
     return table
