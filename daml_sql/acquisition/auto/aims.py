@@ -7,24 +7,27 @@ from daml_sql.rows import Array
 
 # Where only the order or the winner counts, surer targets make for less noisy labels.
 SHARPNESS = {"auc": 1.4, "accuracy": 2.0, "f1": 2.0}
+# Beyond this many rows noise starts to average out, and sharpening would mostly spoil the probabilities.
+FEW_ROWS = 2500
 MEDIAN_BINS = 10
 
 
-def aim(metric: str, expected: Array, targets: Array, weights: Array) -> Array:
-    """`expected` and `targets` are the teacher's answers and the labels, and `weights` each row's say."""
+def aim(metric: str, expected: Array, targets: Array, weights: Array, rows: int) -> Array:
+    """From the teacher's answers, the labels and each one's say, for a model that will have `rows` training rows."""
     if metric == "mae":
         return expected + _median_errors(expected[:, 0], targets[:, 0], weights)[:, None]
     if metric not in SHARPNESS:
         return expected
     chances = np.clip(expected, 1e-6, 1 - 1e-6)
+    sharpness = 1 + (SHARPNESS[metric] - 1) * min(FEW_ROWS / rows, 1)
     shares = np.average(chances, axis=0, weights=weights)
     if expected.shape[1] > 1:
         # Macro F1 counts a rare class as much as a common one.
-        return softmax(SHARPNESS[metric] * np.log(chances / (shares**0.3 if metric == "f1" else 1)), axis=1)
+        return softmax(sharpness * np.log(chances / (shares**0.3 if metric == "f1" else 1)), axis=1)
     if metric == "auc":
-        return expit(logit(shares) + SHARPNESS[metric] * (logit(chances) - logit(shares)))
+        return expit(logit(shares) + sharpness * (logit(chances) - logit(shares)))
     threshold = _best_f1_threshold(chances[:, 0], weights) if metric == "f1" else 0.5
-    return expit(SHARPNESS[metric] * (logit(chances) - logit(threshold)))
+    return expit(sharpness * (logit(chances) - logit(threshold)))
 
 
 def _best_f1_threshold(chances: Array, weights: Array) -> float:

@@ -13,15 +13,19 @@ from daml_sql.rows import Array, Rows
 
 # How much of a picked row's pull reaches a row that shares all its leaves.
 REACH = 0.5
+FEW_RELEVANT = 0.5
 FINALISTS = 4
 MEMORY = (3, 2)
-# What a lesson counts for where the user has no rows.
-STRANGER_RELEVANCE = 0.05
 STEPS = 16
 LONGEST_STEP = 64
 COMPARED_TREES = 24
 # For estimators that have no quick stand-in.
 SLOW_ROUNDS = 8
+# Totals over a run, which bound the time that a large k takes.
+FITTED_ROWS, SHORTLISTED_ROWS = 55_000, 160_000
+LEAST_CHOICE = 12
+# Fewer rounds mean bigger batches, which overshoot unless they pull more gently.
+BIG_BATCH_CAUTION = 0.7
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,22 @@ MANY_OUTPUTS = Style(caution=0.2, choice=30, rounds=14, trees=20, bins=32)
 
 
 class Distilling(Selector):
-    def __init__(self, problem: Problem, study: Study, aims: Array, resemblance: Array) -> None:
+    def __init__(self, problem: Problem, study: Study, aims: Array, relevance: Array) -> None:
+        """`relevance`, from 0 to 1, is how much the user cares what the model predicts for each candidate."""
         self._candidates, self._study, self._aims = problem.candidates, study, aims
         self._targets = study.targets[study.own :]
-        self._relevance = np.maximum(resemblance, STRANGER_RELEVANCE)
+        self._relevance = relevance
         self._recent: list[Model] = []
         self._style = MANY_OUTPUTS if study.link.outputs > 1 else ONE_OUTPUT
-        self.choice = self._style.choice
+        self.choice = int(np.clip(SHORTLISTED_ROWS // problem.k, LEAST_CHOICE, self._style.choice))
         self.student, self.rounds = problem.estimator, SLOW_ROUNDS
         if isinstance(problem.estimator, Trees):
-            self.student = _stand_in(problem.estimator, problem.train.classes, self._style)
-            self.rounds = self._style.rounds
+            # With few relevant rows to choose from, each choice needs a fresher student.
+            wanted = self._style.rounds * (1.5 if relevance.mean() < FEW_RELEVANT else 1)
+            self.rounds = round(np.clip(FITTED_ROWS / (len(problem.train) + problem.k / 2), SLOW_ROUNDS, wanted))
+            style = self._style if self.rounds > SLOW_ROUNDS else replace(self._style, bins=self._style.bins // 2)
+            self.student = _stand_in(problem.estimator, problem.train.classes, style)
+        self._caution = self._style.caution * (1 + BIG_BATCH_CAUTION * max(1 - self.rounds / self._style.rounds, 0))
 
     def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
         # Any one fit is partly luck, which the next will not repeat. What recent fits agree on is worth mending.
@@ -62,7 +71,7 @@ class Distilling(Selector):
         answers = [self._study.expectations(each.predict(rows)) for each in self._recent]
         predicted = np.average(answers, axis=0, weights=MEMORY[: len(answers)])
         pulls, gaps = self._targets[shortlist] - predicted, self._aims[shortlist] - predicted
-        gains = (pulls * (2 * gaps - self._style.caution * pulls)).sum(axis=1)
+        gains = (pulls * (2 * gaps - self._caution * pulls)).sum(axis=1)
         gains = np.minimum(gains, gains * self._relevance[shortlist])
         best = np.argsort(-gains, kind="stable")[: FINALISTS * size]
         if not isinstance(model, TreeModel):

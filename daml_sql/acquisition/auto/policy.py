@@ -24,8 +24,9 @@ FEWEST_TO_SPLIT = 30
 LEAST_TRUST = 0.1
 DOUBTFUL = 0.15
 # Copies, and rows unlike the user's, come last.
-LAST_RESORT = 1e-4
-STRANGER_WEIGHT = 0.15
+LEAST_RESEMBLANCE, LAST_RESORT = 0.05, 1e-6
+# Where another population helps: how often its rows are offered, and what a lesson about them counts for.
+STRANGER_WEIGHT, STRANGER_RELEVANCE = 0.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,15 @@ class Auto(Policy):
         study = Study.make(problem.train + steering, problem.candidates)
         teacher = Teacher.fit(problem, study)
         alike = teacher.resemblance * study.counts[study.own :]
-        aims = aim(problem.metric.name, teacher.expected, study.targets[study.own :], alike * teacher.trust + 1e-12)
+        say, final_rows = alike * teacher.trust + 1e-12, len(problem.train) + problem.k
+        aims = aim(problem.metric.name, teacher.expected, study.targets[study.own :], say, final_rows)
         self._selector = _make_selector(problem, study, teacher, aims, alike)
         self._guard = Guard(problem, study, teacher, aims, steering)
         self.default_rounds = self._selector.rounds
         # A linear model has no way to treat another population differently.
         takes_strangers = teacher.strangers_help and isinstance(self._selector, Distilling)
         offered = np.maximum(teacher.resemblance, STRANGER_WEIGHT * takes_strangers) * study.counts[study.own :]
-        weights = np.maximum(offered, LAST_RESORT) * teacher.trust
+        weights = np.where(offered < LEAST_RESEMBLANCE, LAST_RESORT * (offered + 1e-3), offered) * teacher.trust
         self._is_sound = teacher.resemblance * teacher.trust
         self._shares = Shares(problem, weights * (teacher.trust >= LEAST_TRUST))
         self._start = self._now = self._best = self._stage(self._selector.student, NO_ROWS)
@@ -114,7 +116,9 @@ def _split(validation: Rows) -> tuple[Rows, Rows]:
 
 def _make_selector(problem: Problem, study: Study, teacher: Teacher, aims: Array, weights: Array) -> Selector:
     if not can_match(problem, study):
-        return Distilling(problem, study, aims, teacher.resemblance)
+        return Distilling(
+            problem, study, aims, np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * teacher.strangers_help)
+        )
     # A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
     mended = teacher.expected + teacher.trust[:, None] * (study.targets[study.own :] - teacher.expected)
     return Matching(problem, study, aims if problem.metric.name in ("accuracy", "f1", "mae") else mended, weights)

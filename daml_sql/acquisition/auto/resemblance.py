@@ -42,15 +42,20 @@ def resemblance(problem: Problem, study: Study) -> Array:
     # Where the pool has next to no rows like the user's, the best that it has set the standard.
     full = min(np.quantile(odds[:own], TYPICAL), np.quantile(odds[own:], 0.99))
     alike = np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
-    return np.maximum(alike, _are_scarce(study)) if alike.mean() > MOSTLY_ALIKE else alike
+    if alike.mean() > MOSTLY_ALIKE:
+        # A rare label that comes with odd features explains them. The user just has too few such rows to show it.
+        for scarce in _scarce_labels(study):
+            if scarce.any() and alike[scarce].mean() < MOSTLY_ALIKE * alike.mean():
+                alike[scarce] = 1
+    return alike
 
 
-def _are_scarce(study: Study) -> Array:
-    """Candidates with labels so rare that the user's rows would hold hardly any, and so cannot vouch for them."""
+def _scarce_labels(study: Study) -> list[Array]:
+    """Masks of the candidates in each class or tail of which the user would have hardly any rows."""
     y, share = study.rows.y[study.own :], min(SCARCE_ROWS / study.own, 0.01)
     if study.link.classes:
-        return np.bincount(y)[y] < share * len(y)
-    return (y < np.quantile(y, share)) | (y > np.quantile(y, 1 - share))
+        return [y == label for label in np.flatnonzero(np.bincount(y) < share * len(y))]
+    return [y < np.quantile(y, share), y > np.quantile(y, 1 - share)]
 
 
 def _oddness(study: Study) -> Array:

@@ -25,12 +25,13 @@ class Shares:
         return np.count_nonzero(self._weights)
 
     def shortlist(self, least: int, most: int) -> Array:
-        """Candidates drawn by weight without replacement, in random order. It is short where few weigh much."""
+        """Candidates in random order. Unless that leaves too few, none is likelier to be there than its weight."""
         problem, rows = self._problem, np.flatnonzero(self._weights)
         scores = np.where(self.bandit.w > 0, self.bandit.mean + self._exploration, 1)
-        weights = self._weights[rows] * np.clip(scores, *TILT)[problem.clusters[rows]]
-        size = min(max(min(most, int(self._weights.sum())), least), len(rows))
-        drawn = np.argpartition(problem.rng.exponential(size=len(rows)) / weights, size - 1)[:size]
+        draws = problem.rng.random(len(rows)) / self._weights[rows]
+        tilts = np.where(draws < 1, np.clip(scores, *TILT)[problem.clusters[rows]], TILT[0])
+        size = max(min(most, np.count_nonzero(draws < 1)), least)
+        drawn = np.argpartition(draws / tilts, size - 1)[:size]
         shortlist = problem.rng.permutation(rows[np.sort(drawn)])
         self._offered = np.bincount(problem.clusters[shortlist], minlength=problem.cluster_count)
         return shortlist

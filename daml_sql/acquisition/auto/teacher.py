@@ -19,7 +19,10 @@ OWN_WEIGHT = 2
 # Rows unlike the user's still show how features bear on the label. They count for more the fewer others there are.
 STRANGER_WEIGHT = 0.6
 STRANGER_ROWS = 20_000
-PILOTS = 2
+PILOTS, PILOT_ROWS = 2, 20_000
+# Cells times trees times the folds that learn from each row.
+WORK = 2.7e8
+FEWEST_TREES = 80
 SETTINGS = {"max_depth": 6, "max_bin": 128, "lambda": 10}
 RIDGE_PENALTY = 10
 RIDGE_COLUMNS = 300
@@ -32,8 +35,15 @@ class Effort:
     folds: int
     trees: int
 
+    def within(self, cells: float) -> Effort:
+        """Fewer folds, and then fewer trees, until a table of this many cells takes no more than `WORK`."""
+        folds = int(np.clip(1 + WORK / (cells * self.trees), 2, self.folds))
+        return Effort(folds, int(np.clip(WORK / (cells * (folds - 1)), min(FEWEST_TREES, self.trees), self.trees)))
+
 
 PILOT, FINAL = Effort(2, 40), Effort(3, 150)
+# Where few rows are like the user's, no fold can spare a third of them.
+THOROUGH = Effort(6, 200)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,7 @@ class Teacher:
         own_weights, counts = OWN_WEIGHT * study.counts[:own], study.counts[own:]
         second_opinion = _margins(problem, study, np.append(own_weights, np.zeros(len(counts))), PILOT)
         strangers_help = _strangers_help(problem, study, alike, second_opinion)
-        floor = STRANGER_WEIGHT * (1 - alike.mean())
+        floor = STRANGER_WEIGHT * (1 - alike.mean()) * (np.arange(len(alike)) < STRANGER_ROWS)
 
         def learn(trusted: Array, effort: Effort) -> Teacher:
             weights = np.append(own_weights, counts * trusted * (alike + floor * (1 - alike)))
@@ -69,14 +79,13 @@ class Teacher:
             trusted = learn(trusted, PILOT).trust
             if trusted.min() == 1:
                 break
-        return learn(trusted, FINAL)
+        return learn(trusted, THOROUGH if alike.mean() < MOSTLY_ALIKE and study.link.outputs == 1 else FINAL)
 
 
 def _strangers_help(problem: Problem, study: Study, alike: Array, second_opinion: Array) -> bool:
     """Whether the pool is largely another population, which predicts the user's rows as well as they do themselves."""
     own = study.own
     weights = np.append(np.zeros(own), study.counts[own:] * (alike < 0.1))
-    weights[own + STRANGER_ROWS :] = 0
     if alike.mean() > MOSTLY_ALIKE or not weights.any():
         return False
     theirs, ours = (
@@ -89,6 +98,9 @@ def _strangers_help(problem: Problem, study: Study, alike: Array, second_opinion
 def _margins(problem: Problem, study: Study, weights: Array, effort: Effort) -> Array:
     """Boosted trees that also see a ridge fit, since trees are slow to learn a slope across many features."""
     classes, outputs = study.link.classes, study.link.outputs
+    if effort == PILOT:
+        weights = weights * (np.cumsum(weights > 0) <= PILOT_ROWS)
+    effort = effort.within(np.count_nonzero(weights) * study.columns.shape[1] * outputs**0.2)
     trees = max(round(effort.trees / outputs**0.8), 4)
     settings = SETTINGS | {"eta": min(14 / trees, 0.5), "seed": problem.estimator.seed % 2**31}
     if classes:
