@@ -3,23 +3,28 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
+from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.teacher import Teacher
+from daml_sql.acquisition.problem import Problem
 from daml_sql.rows import Array
 
 # Where only the order or the winner counts, surer targets make for less noisy labels.
 SHARPNESS = {"auc": 1.4, "accuracy": 2.0, "f1": 2.0}
-# Beyond this many rows noise starts to average out, and sharpening would mostly spoil the probabilities.
+# Beyond this many rows noise starts to average out, and sharpening earns less.
 FEW_ROWS = 2500
 MEDIAN_BINS = 10
 
 
-def aim(metric: str, expected: Array, targets: Array, weights: Array, rows: int) -> Array:
-    """From the teacher's answers, the labels and each one's say, for a model that will have `rows` training rows."""
+def aim(problem: Problem, study: Study, teacher: Teacher) -> Array:
+    """For each candidate, in the form of `Study.targets`."""
+    metric, expected = problem.metric.name, teacher.expected
+    weights = teacher.resemblance * teacher.trust * study.counts[study.own :] + 1e-12
     if metric == "mae":
-        return expected + _median_errors(expected[:, 0], targets[:, 0], weights)[:, None]
+        return expected + _median_errors(expected[:, 0], study.targets[study.own :, 0], weights)[:, None]
     if metric not in SHARPNESS:
         return expected
     chances = np.clip(expected, 1e-6, 1 - 1e-6)
-    sharpness = 1 + (SHARPNESS[metric] - 1) * min(FEW_ROWS / rows, 1)
+    sharpness = 1 + (SHARPNESS[metric] - 1) * min(FEW_ROWS / (len(problem.train) + problem.k), 1)
     shares = np.average(chances, axis=0, weights=weights)
     if expected.shape[1] > 1:
         # Macro F1 counts a rare class as much as a common one.

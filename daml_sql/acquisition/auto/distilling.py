@@ -6,6 +6,7 @@ import numpy as np
 
 from daml_sql.acquisition.auto.selector import Picks, Selector
 from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
 from daml_sql.models.base import Estimator, Model
 from daml_sql.models.trees import TreeModel, Trees
@@ -13,11 +14,13 @@ from daml_sql.rows import Array, Rows
 
 # How much of a picked row's pull reaches a row that shares all its leaves.
 REACH = 0.5
+# What a lesson about another population counts for, where that population helps.
+STRANGER_RELEVANCE = 0.05
 FEW_RELEVANT = 0.5
-FINALISTS = 4
+# The say of the latest fit and of the one before.
 MEMORY = (3, 2)
-STEPS = 16
-LONGEST_STEP = 64
+# A batch is spread over this many times its size of the best rows, in about `STEPS` steps.
+FINALISTS, STEPS, LONGEST_STEP = 4, 16, 64
 COMPARED_TREES = 24
 # For estimators that have no quick stand-in.
 SLOW_ROUNDS = 8
@@ -47,18 +50,18 @@ MANY_OUTPUTS = Style(caution=0.2, choice=30, rounds=14, trees=20, bins=32)
 
 
 class Distilling(Selector):
-    def __init__(self, problem: Problem, study: Study, aims: Array, relevance: Array) -> None:
-        """`relevance`, from 0 to 1, is how much the user cares what the model predicts for each candidate."""
+    def __init__(self, problem: Problem, study: Study, teacher: Teacher, aims: Array) -> None:
         self._candidates, self._study, self._aims = problem.candidates, study, aims
         self._targets = study.targets[study.own :]
-        self._relevance = relevance
+        self.takes_strangers = teacher.strangers_help
+        self._relevance = np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * self.takes_strangers)
         self._recent: list[Model] = []
         self._style = MANY_OUTPUTS if study.link.outputs > 1 else ONE_OUTPUT
         self.choice = int(np.clip(SHORTLISTED_ROWS // problem.k, LEAST_CHOICE, self._style.choice))
         self.student, self.rounds = problem.estimator, SLOW_ROUNDS
         if isinstance(problem.estimator, Trees):
             # With few relevant rows to choose from, each choice needs a fresher student.
-            wanted = self._style.rounds * (1.5 if relevance.mean() < FEW_RELEVANT else 1)
+            wanted = self._style.rounds * (1.5 if self._relevance.mean() < FEW_RELEVANT else 1)
             self.rounds = round(np.clip(FITTED_ROWS / (len(problem.train) + problem.k / 2), SLOW_ROUNDS, wanted))
             style = self._style if self.rounds > SLOW_ROUNDS else replace(self._style, bins=self._style.bins // 2)
             self.student = _stand_in(problem.estimator, problem.train.classes, style)

@@ -10,12 +10,15 @@ from scipy.optimize import minimize
 from daml_sql.acquisition.auto.calibration import losses
 from daml_sql.acquisition.auto.selector import Picks, Selector
 from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
 from daml_sql.models.base import Model, bounded
 from daml_sql.models.linear import Linear
 from daml_sql.models.trees import Trees
 from daml_sql.rows import Array
 
+# Metrics that the model's own loss does not serve.
+OTHER_OPTIMUM = ("accuracy", "f1", "mae")
 MOST_WEIGHTS = 1500
 # Bounds the multiplications spent on a run's shortlists, each row of which costs the square of the weights' number.
 SHORTLIST_WORK = 2e10
@@ -49,15 +52,18 @@ def can_match(problem: Problem, study: Study) -> bool:
 class Matching(Selector):
     rounds = 8
 
-    def __init__(self, problem: Problem, study: Study, labels: Array, weights: Array) -> None:
-        """The best weights are fitted to the user's rows and to the candidates' `labels`, each with its weight."""
+    def __init__(self, problem: Problem, study: Study, teacher: Teacher, aims: Array) -> None:
         self.student, self._study, self._trained = problem.estimator, study, len(problem.train)
-        self._x, self._final_rows = _features(study.rows.x), self._trained + min(problem.k, len(labels))
+        self._x, self._final_rows = _features(study.rows.x), self._trained + min(problem.k, len(aims))
         params = problem.estimator.params if isinstance(problem.estimator, Linear) else {}
         strength = 1 / float(params.get("C", 1)) if study.link.classes else float(params.get("alpha", 1))
         penalty = np.append(np.full(self._x.shape[1] - 1, strength), 0) + 1e-6
 
-        weights, labels = np.append(study.counts[: study.own], weights), np.vstack([study.targets[: study.own], labels])
+        # A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
+        own, offered = np.split(study.targets, [study.own])
+        mended = teacher.expected + teacher.trust[:, None] * (offered - teacher.expected)
+        labels = np.vstack([own, aims if problem.metric.name in OTHER_OPTIMUM else mended])
+        weights = study.counts * np.append(np.ones(study.own), teacher.resemblance)
         used, surplus = weights > LEAST_WEIGHT, max(weights.sum() / (AMBITION * self._final_rows), 1)
         best = _optimum(study, self._x[used], labels[used], weights[used], surplus * penalty)
         self._means = study.means(self._x @ best).astype(np.float32)

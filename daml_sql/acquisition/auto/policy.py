@@ -21,17 +21,12 @@ from daml_sql.rows import Array, Rows
 
 AUDIT_ONE_IN = 3
 FEWEST_TO_SPLIT = 30
-LEAST_TRUST = 0.1
 DOUBTFUL = 0.15
-# Copies, and rows unlike the user's, come last.
-LEAST_RESEMBLANCE, LAST_RESORT = 0.05, 1e-6
-# Where another population helps: how often its rows are offered, and what a lesson about them counts for.
-STRANGER_WEIGHT, STRANGER_RELEVANCE = 0.15, 0.05
 
 
 @dataclass(frozen=True)
 class Stage:
-    """The student once it has the `kept` candidates, and how it does on the steering rows."""
+    """The student once it has the `kept` candidates, and its score on the steering rows."""
 
     kept: Array
     model: Model
@@ -48,18 +43,14 @@ class Auto(Policy):
         self._scored = steering if len(steering) else self._audit
         study = Study.make(problem.train + steering, problem.candidates)
         teacher = Teacher.fit(problem, study)
-        alike = teacher.resemblance * study.counts[study.own :]
-        say, final_rows = alike * teacher.trust + 1e-12, len(problem.train) + problem.k
-        aims = aim(problem.metric.name, teacher.expected, study.targets[study.own :], say, final_rows)
-        self._selector = _make_selector(problem, study, teacher, aims, alike)
-        self._guard = Guard(problem, study, teacher, aims, steering)
+        aims = aim(problem, study, teacher)
+        self._selector: Selector = (Matching if can_match(problem, study) else Distilling)(
+            problem, study, teacher, aims
+        )
         self.default_rounds = self._selector.rounds
-        # A linear model has no way to treat another population differently.
-        takes_strangers = teacher.strangers_help and isinstance(self._selector, Distilling)
-        offered = np.maximum(teacher.resemblance, STRANGER_WEIGHT * takes_strangers) * study.counts[study.own :]
-        weights = np.where(offered < LEAST_RESEMBLANCE, LAST_RESORT * (offered + 1e-3), offered) * teacher.trust
-        self._is_sound = teacher.resemblance * teacher.trust
-        self._shares = Shares(problem, weights * (teacher.trust >= LEAST_TRUST))
+        self._shares = Shares(problem, study, teacher, self._selector.takes_strangers)
+        self._guard = Guard(problem, study, teacher, aims, steering)
+        self._soundness = teacher.resemblance * teacher.trust
         self._start = self._now = self._best = self._stage(self._selector.student, NO_ROWS)
         self._was_rejected = False
 
@@ -73,7 +64,7 @@ class Auto(Policy):
     def review(self, batch: Array) -> Feedback:
         tried, error = self._stage(self._selector.student, np.append(self._now.kept, batch)), self.problem.metric.error
         # The best round is partly a lucky one, so only a batch of doubtful rows is held to its standard.
-        standard = self._best if self._is_sound[batch].mean() < DOUBTFUL else self._start
+        standard = self._best if self._soundness[batch].mean() < DOUBTFUL else self._start
         self._was_rejected = self._guard.is_harmed(tried.model, standard.model)
         if not self._was_rejected:
             self._now = tried
@@ -112,13 +103,3 @@ def _split(validation: Rows) -> tuple[Rows, Rows]:
     if len(validation) < max(FEWEST_TO_SPLIT, 2 * validation.classes):
         return validation.take(NO_ROWS), validation
     return hold_out(validation, 0, AUDIT_ONE_IN)
-
-
-def _make_selector(problem: Problem, study: Study, teacher: Teacher, aims: Array, weights: Array) -> Selector:
-    if not can_match(problem, study):
-        return Distilling(
-            problem, study, aims, np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * teacher.strangers_help)
-        )
-    # A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
-    mended = teacher.expected + teacher.trust[:, None] * (study.targets[study.own :] - teacher.expected)
-    return Matching(problem, study, aims if problem.metric.name in ("accuracy", "f1", "mae") else mended, weights)

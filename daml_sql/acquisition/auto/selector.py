@@ -25,6 +25,8 @@ class Selector(ABC):
     rounds: int
     # How many candidates it wants to see for each one that it picks.
     choice: int
+    # Whether it wants rows of another population too.
+    takes_strangers = False
 
     @abstractmethod
     def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:

@@ -3,10 +3,16 @@
 import numpy as np
 
 from daml_sql.acquisition.auto.selector import Picks
+from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
 from daml_sql.acquisition.scores import Bandit, Standings, share_exploration
 from daml_sql.rows import Array
 
+LEAST_TRUST = 0.1
+STRANGER_WEIGHT = 0.15
+# Copies, and rows unlike the user's, come last.
+LEAST_RESEMBLANCE, LAST_RESORT = 0.05, 1e-6
 # An average cluster scores 1.
 TILT = (0.5, 2.0)
 # Rows of a rejected batch come up again, but later.
@@ -14,9 +20,11 @@ SECOND_CHANCE = 0.1
 
 
 class Shares:
-    def __init__(self, problem: Problem, weights: Array) -> None:
-        """A candidate of weight zero is never offered."""
-        self._problem, self._weights = problem, weights.copy()
+    def __init__(self, problem: Problem, study: Study, teacher: Teacher, takes_strangers: bool) -> None:
+        alike = np.maximum(teacher.resemblance, STRANGER_WEIGHT * takes_strangers) * study.counts[study.own :]
+        alike = np.where(alike < LEAST_RESEMBLANCE, LAST_RESORT * (alike + 1e-3), alike)
+        # A candidate of weight zero is never offered.
+        self._problem, self._weights = problem, alike * teacher.trust * (teacher.trust >= LEAST_TRUST)
         self.bandit = Bandit(problem.cluster_count, problem.settings.eta if problem.settings.adaptive else 0)
         self._offered = self._exploration = np.zeros(problem.cluster_count)
 

@@ -50,7 +50,7 @@ THOROUGH = Effort(6, 200)
 class Teacher:
     """`on_own` and `expected` are its answers for the user's rows and the candidates, in the form of `Study.targets`.
 
-    An answer owes nothing to the row's own label. `resemblance` and `trust` are per candidate, from 0 to 1.
+    Each comes from trees that did not see the row. `resemblance` and `trust` are per candidate, from 0 to 1.
     """
 
     on_own: Array
@@ -64,6 +64,7 @@ class Teacher:
         """Quick pilots find the bad labels, so that the last fit can do without them."""
         alike, own = resemblance(problem, study), study.own
         own_weights, counts = OWN_WEIGHT * study.counts[:own], study.counts[own:]
+        # From the user's rows alone, so it stands even if the whole pool is wrong.
         second_opinion = _margins(problem, study, np.append(own_weights, np.zeros(len(counts))), PILOT)
         strangers_help = _strangers_help(problem, study, alike, second_opinion)
         floor = STRANGER_WEIGHT * (1 - alike.mean()) * (np.arange(len(alike)) < STRANGER_ROWS)
@@ -103,10 +104,10 @@ def _margins(problem: Problem, study: Study, weights: Array, effort: Effort) -> 
     effort = effort.within(np.count_nonzero(weights) * study.columns.shape[1] * outputs**0.2)
     trees = max(round(effort.trees / outputs**0.8), 4)
     settings = SETTINGS | {"eta": min(14 / trees, 0.5), "seed": problem.estimator.seed % 2**31}
-    if classes:
-        settings |= (
-            {"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
-        )
+    if classes > 2:
+        settings |= {"objective": "multi:softprob", "num_class": classes}
+    elif classes:
+        settings |= {"objective": "binary:logistic"}
     labels = study.rows.y if classes else study.targets[:, 0]
     features = bounded(study.rows.x if study.rows.x.shape[1] <= RIDGE_COLUMNS else study.columns)
 
