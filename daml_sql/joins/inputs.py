@@ -53,10 +53,7 @@ class Input:
 
 
 def content_hash(columns: Iterable[Column]) -> str:
-    """SQL for a hash of the columns that tells apart text which a collation holds equal."""
-    return hash_of(
-        (column, f"encode({column.sql})" if column.type.id == "varchar" else column.sql) for column in columns
-    )
+    return hash_of((column, column.sql) for column in columns)
 
 
 def copy_input(session: Session, table: int, node: Node) -> tuple[Input, Array]:
