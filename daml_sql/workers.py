@@ -25,7 +25,8 @@ _budget = threading.local()
 
 def threads_per_fit() -> int:
     """How many threads a fit on this thread may start without oversubscribing the cores."""
-    return getattr(_budget, "threads", CORES)
+    sharing = getattr(_budget, "sharing", None)
+    return 1 if sharing and sharing.is_set() else getattr(_budget, "threads", CORES)
 
 
 class _SerialBlas:
@@ -88,6 +89,38 @@ class Workers:
                 yield pending.popleft().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def side_by_side(
+    here: Callable[[], Item], aside: Callable[[Callable[..., None]], Result], progress: Callable[..., None]
+) -> tuple[Item, Result]:
+    """Run `here` on this thread while `aside` runs on another, and return both results.
+
+    `aside` is given a stand-in for `progress`, which is silent until `here` is done and raises once this call fails.
+    """
+    threads, sharing, abandoned = threads_per_fit(), threading.Event(), threading.Event()
+    if threads == 1:
+        return here(), aside(progress)
+
+    def report(*where: object) -> None:
+        if abandoned.is_set():
+            raise DamlError("interrupted")
+        if not sharing.is_set():
+            progress(*where)
+
+    def run() -> Result:
+        _budget.threads, _budget.sharing = threads, sharing
+        return aside(report)
+
+    sharing.set()
+    pool = ThreadPoolExecutor(1, "daml")
+    try:
+        future, first = pool.submit(run), here()
+        sharing.clear()
+        return first, future.result()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False)
 
 
 def _become_worker() -> None:

@@ -109,3 +109,14 @@ def test_a_batch_of_coalitions_equals_each_one_alone(started, classes):
 def test_regression_labels_are_standardised():
     link = Link.fit(rows(100, 0, 0))
     assert link.targets(rows(100, 0, 0).y).std() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("params", [{}, {"gamma": 2, "tree_method": "exact"}, {"max_depth": 0, "max_leaves": 9}])
+def test_the_leaves_are_those_that_xgboost_finds(classes, params):
+    train = rows(300, classes, 0)
+    train.x[np.random.default_rng(0).random(train.x.shape) < 0.1] = np.nan
+    model = Trees({"n_estimators": 8, **params}).fit(train)
+    embedding = model.embed(train)
+    starts = embedding.leaves - model.nodes(train)
+    assert (starts == starts[0]).all() and embedding.leaves.max() < embedding.leaf_count
+    assert (embedding.leaves.max(axis=0)[:-1] < starts[0, 1:]).all()

@@ -60,7 +60,10 @@ def _trial(session: Session, arguments: Arguments, names: list[str], test: Colum
             method, switches = ABLATIONS.get(name, (name, {}))
             if (clustered := find_policy(method).uses_clusters) not in clusterings:
                 began = time.perf_counter()
-                clusterings[clustered] = (setup.cluster(clustered), time.perf_counter() - began)
+                clustering = setup.cluster(clustered)
+                if clustering.pending:  # or only the first method would pay for it
+                    clustering.pending()
+                clusterings[clustered] = (clustering, time.perf_counter() - began)
             clustering, clustering_seconds = clusterings[clustered]
             began = time.perf_counter() - prepared - clustering_seconds
             if method == "all":

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -21,6 +22,7 @@ from daml_sql.rows import Array
 from daml_sql.session import Arguments, Relation
 from daml_sql.store.append import append
 from daml_sql.store.runs import EarlierRun, save_checkpoint, save_rounds, save_run
+from daml_sql.workers import side_by_side
 from daml_sql.training import Training
 
 
@@ -43,13 +45,24 @@ class Choice:
         problem, offered = setup.problem(clustering, **switches)
         first_round, saved = (earlier.checkpoint["next_round"], earlier.checkpoint["policy"]) if earlier else (1, None)
         # With nothing to choose, any policy would do, and this one only scores the model as it is.
-        policy = find_policy(method if min(problem.k, len(offered)) else "random")(problem)
-        if saved:
-            policy.restore(saved)
-        outcome = run_loop(policy)
-        checkpoint = policy.checkpoint() if outcome.rounds else saved
+        policy_class = find_policy(method if min(problem.k, len(offered)) else "random")
+
+        def choose(progress: Callable[..., None]) -> tuple[Outcome, dict[str, Any] | None]:
+            policy = policy_class(replace(problem, progress=progress))
+            if saved:
+                policy.restore(saved)
+            outcome = run_loop(policy)
+            return outcome, policy.checkpoint() if outcome.rounds else saved
+
+        clustering_id = clustering.clustering_id
+        if clustering.pending:
+            if problem.fit_start:
+                problem.fit_start()  # it may read the connection, which the pass is about to occupy
+            clustering_id, (outcome, checkpoint) = side_by_side(clustering.pending, choose, problem.progress)
+        else:
+            outcome, checkpoint = choose(problem.progress)
         keys = setup.candidates.keys[offered]
-        return cls(setup, problem, keys, clustering.clustering_id, outcome, first_round, checkpoint)
+        return cls(setup, problem, keys, clustering_id, outcome, first_round, checkpoint)
 
     @property
     def clusters(self) -> Array | None:

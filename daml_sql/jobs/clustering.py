@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import duckdb
 import numpy as np
@@ -27,11 +28,15 @@ from daml_sql.store.clusterings import cluster_sizes, find_clusterings, save_clu
 
 @dataclass(frozen=True)
 class Clustering:
-    """`clusters` holds each candidate's cluster, and `sizes` each cluster's rows in the whole pool."""
+    """`clusters` holds each candidate's cluster, and `sizes` each cluster's rows in the whole pool.
+
+    For a large pool the sizes are estimates, and `pending` is the pass that stores the clustering and gives its id.
+    """
 
     clustering_id: int | None
     clusters: Array
     sizes: Array
+    pending: Callable[[], int] | None = None
 
 
 def list_sources(pool: Pool, sample: Sample, source: str) -> list[str | None]:
@@ -65,6 +70,17 @@ def cluster_pool(
         # What the clusterer did is part of the recipe, so that no library upgrade can make a stored one stale.
         made_by = [[vars(feature) for feature in encoder.features], count, pool.seed, clusters[base].tolist()]
     recipe = _digest([name, made_by, total, pool.rows, pool.key and pool.key.name.lower(), source and source.lower()])
+    store = cache(partial(_find_or_store, pool, sample, select, assign, batch_rows(encoder), total, name, recipe))
+    if sample.is_whole_pool:
+        return Clustering(store(), clusters, cluster_sizes(session, store()))
+    shares = np.bincount(clusters[candidates.is_base], minlength=total) / candidates.is_base.sum()
+    return Clustering(None, clusters, shares * float(pool.rows), store)
+
+
+def _find_or_store(
+    pool: Pool, sample: Sample, select: dict[str, str], assign: Assigner, batch: int, total: int, name: str, recipe: str
+) -> int:
+    session = pool.session
     # Without a key, the row key is a hash of the whole row already.
     content = f"hash({KEY}, {', '.join(select.values())})" if pool.key else KEY
     if known := find_clusterings(session, recipe):
@@ -72,9 +88,9 @@ def cluster_pool(
         sums = pool.gather(lambda rows: f"SELECT sum({content}) AS total FROM {rows}", sample)
         [(fingerprint,)] = session.con.sql(f"SELECT sum(total) FROM {sums}").fetchall()
         if clustering_id := known.get(_fingerprint(fingerprint)):
-            return Clustering(clustering_id, clusters, cluster_sizes(session, clustering_id))
+            return clustering_id
     columns = select_list(select | {"row_key": KEY, "content": content})
-    batches = assign_pool(pool, sample, lambda rows: f"SELECT {columns} FROM {rows}", assign, batch_rows(encoder))
+    batches = assign_pool(pool, sample, lambda rows: f"SELECT {columns} FROM {rows}", assign, batch)
     sizes, fingerprint = np.zeros(total, np.int64), 0
 
     def assignments() -> Iterator[pa.RecordBatch]:
@@ -87,7 +103,7 @@ def cluster_pool(
     spooled = spool(session, ASSIGNMENTS, assignments())
     about = {"clusterer": name, "recipe": recipe, "pool_fingerprint": _fingerprint(fingerprint)}
     sources = assign.sources if isinstance(assign, BySource) else None
-    return Clustering(save_clustering(session, about, sizes, sources, spooled), clusters, sizes)
+    return save_clustering(session, about, sizes, sources, spooled)
 
 
 def _digest(recipe: object) -> str:

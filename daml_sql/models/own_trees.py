@@ -26,12 +26,10 @@ CLASSIFIERS = ("binary:logistic", "binary:logitraw", "multi:softprob", "multi:so
 REGRESSORS = ("reg:", "count:")
 
 
-class PrunedTreeModel(TreeModel):
-    @cached_property
-    def _tree_starts(self) -> Array:
-        """Pruning leaves gaps among a tree's node numbers, so its largest number counts and not its size."""
-        sizes = (max(map(int, re.findall(r"(\d+):leaf", tree))) + 1 for tree in self.booster.get_dump())
-        return np.cumsum([0, *sizes], dtype=np.int32)
+class AnyTreeModel(TreeModel):
+    def _leaves(self, rows: Rows) -> Array:
+        """A user's trees may split on categories, which only XGBoost itself follows."""
+        return self.nodes(rows) + self._forest.roots.astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -166,7 +164,7 @@ class OwnTrees(Trees):
             raise DamlError(f"the {self.name} model predicts {has}, but the label has {needs}")
 
     def _model(self, link: Link, booster: xgboost.Booster) -> OwnTreeModel:
-        return OwnTreeModel(link, self, PrunedTreeModel(link, booster))
+        return OwnTreeModel(link, self, AnyTreeModel(link, booster))
 
     def load(self, arrays: Mapping[str, Array]) -> OwnTreeModel:  # type: ignore[override]
         if str(arrays.get("columns")) != self.columns_signature:

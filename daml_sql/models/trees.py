@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xgboost
@@ -13,6 +13,9 @@ from daml_sql.models.base import Embedding, Estimator, HeadedModel, Link
 from daml_sql.models.device import choose_device
 from daml_sql.rows import Array, Rows
 from daml_sql.workers import threads_per_fit
+
+if TYPE_CHECKING:
+    from daml_sql.models.forest import Forest
 
 DEFAULTS = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1}
 NATIVE_NAMES = {
@@ -41,14 +44,21 @@ class TreeModel(HeadedModel):
         return self.booster.inplace_predict(rows.x, predict_type="margin").reshape(len(rows), -1)
 
     def embed(self, rows: Rows) -> Embedding:
-        nodes = self.booster.predict(xgboost.DMatrix(rows.x, nthread=_threads(rows)), pred_leaf=True)
-        starts = self._tree_starts
-        leaves = nodes.reshape(len(rows), -1).astype(np.int32) + starts[:-1]
-        return Embedding(self.margins(rows), leaves=leaves, leaf_count=int(starts[-1]))
+        return Embedding(self.margins(rows), leaves=self._leaves(rows), leaf_count=self._forest.size)
+
+    def nodes(self, rows: Rows) -> Array:
+        """(rows, trees), each tree numbering its own leaves. For a few rows, this spares loading the compiled walk."""
+        found = self.booster.predict(xgboost.DMatrix(rows.x, nthread=_threads(rows)), pred_leaf=True)
+        return found.reshape(len(rows), -1).astype(np.int32)
+
+    def _leaves(self, rows: Rows) -> Array:
+        return self._forest.leaves(rows.x)
 
     @cached_property
-    def _tree_starts(self) -> Array:
-        return np.cumsum([0, *(tree.count("\n") for tree in self.booster.get_dump())], dtype=np.int32)
+    def _forest(self) -> "Forest":
+        from daml_sql.models.forest import Forest
+
+        return Forest(self.booster)
 
     def dump(self) -> dict[str, Array]:
         return {"link": self.link.dump(), "booster": np.frombuffer(self.booster.save_raw("ubj"), np.uint8)}
