@@ -58,9 +58,10 @@ class Choice:
         if clustering.pending:
             if problem.fit_start:
                 problem.fit_start()  # it may read the connection, which the pass is about to occupy
-            clustering_id, (outcome, checkpoint) = side_by_side(clustering.pending, choose, problem.progress)
+            clustering_id, chosen = side_by_side(clustering.pending, choose, problem.progress)
         else:
-            outcome, checkpoint = choose(problem.progress)
+            chosen = choose(problem.progress)
+        outcome, checkpoint = chosen
         keys = setup.candidates.keys[offered]
         return cls(setup, problem, keys, clustering_id, outcome, first_round, checkpoint)
 

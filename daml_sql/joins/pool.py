@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from daml_sql.data.candidates import CANDIDATES
+from daml_sql.data import candidates
 from daml_sql.data.columns import Column, Columns
 from daml_sql.data.labels import is_labelled
 from daml_sql.data.pool import Pool
@@ -45,5 +45,5 @@ def sampled_join(
         join = factorise(session, columns, label)
     except Unfactorisable:
         return None
-    blocks = max(wanted, CANDIDATES) // BLOCK_ROWS
+    blocks = -(-max(wanted, candidates.CANDIDATES) // BLOCK_ROWS)
     return SampledJoin(join, label, key, seed, blocks) if join.rows > SMALLEST_RATIO * blocks * BLOCK_ROWS else None

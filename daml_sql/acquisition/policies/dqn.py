@@ -45,7 +45,9 @@ class Dqn(OneClusterPolicy):
         """What the network sees of each cluster, and of the training set as the rounds change it."""
         visits, mean = self.bandit.visits, self.bandit.mean
         drawn = visits.sum(axis=0) / max(len(visits), 1)
-        from_drawn = sum(drawn[cluster] * self.distances.from_cluster(cluster) for cluster in np.flatnonzero(drawn))
+        from_drawn = sum(
+            drawn[cluster] * self.distances.from_cluster(int(cluster)) for cluster in np.flatnonzero(drawn)
+        )
         seen = (self.distances.from_train, from_drawn + np.zeros(len(mean)), self.problem.cluster_sizes, drawn, mean)
         progress = np.full(len(mean), len(visits) / (len(visits) + 10))
         return np.column_stack([*(values / (np.abs(values).max() or 1) for values in seen), progress])
