@@ -95,9 +95,7 @@ def _stand_in(estimator: Trees, classes: int, style: Style) -> Estimator:
 
 def _leaves(model: TreeModel, rows: Rows) -> Array:
     """(trees, rows)"""
-    leaves = model.embed(rows).leaves
-    assert leaves is not None
-    return np.ascontiguousarray(leaves[:, :COMPARED_TREES].T)
+    return np.ascontiguousarray(model.nodes(rows)[:, :COMPARED_TREES].T)
 
 
 def _spread(leaves: Array, gains: Array, pulls: Array, size: int) -> Picks:

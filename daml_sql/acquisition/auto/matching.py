@@ -19,7 +19,8 @@ from daml_sql.rows import Array
 
 # Metrics that the model's own loss does not serve.
 OTHER_OPTIMUM = ("accuracy", "f1", "mae")
-MOST_WEIGHTS = 1500
+# With many classes and more weights than this, distilling does as well for less.
+MOST_WEIGHTS, MOST_CLASS_WEIGHTS = 2500, 1000
 # Bounds the multiplications spent on a run's shortlists, each row of which costs the square of the weights' number.
 SHORTLIST_WORK = 2e10
 CHOICE = (12, 48)
@@ -34,8 +35,8 @@ LINEAR_R2 = 0.995
 
 def can_match(problem: Problem, study: Study) -> bool:
     """Whether the model is linear, by name or by how it predicts, and has few enough weights for their Hessian."""
-    width = problem.train.x.shape[1] + 1
-    if width * study.link.outputs > MOST_WEIGHTS or isinstance(problem.estimator, Trees):
+    width, outputs = problem.train.x.shape[1] + 1, study.link.outputs
+    if width * outputs > (MOST_CLASS_WEIGHTS if outputs > 1 else MOST_WEIGHTS) or isinstance(problem.estimator, Trees):
         return False
     if isinstance(problem.estimator, Linear):
         return True

@@ -1,5 +1,7 @@
 """How much each candidate looks like the user's rows, from a classifier that tries to tell the two apart."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
@@ -12,7 +14,7 @@ from daml_sql.rows import Array
 OWN_ROWS = 3000
 POOL_ROWS = 12_000
 TREES = 40
-SETTINGS = {"objective": "binary:logistic", "eta": 0.25, "max_depth": 4, "max_bin": 256, "lambda": 5}
+SETTINGS: dict[str, Any] = {"objective": "binary:logistic", "eta": 0.25, "max_depth": 4, "max_bin": 256, "lambda": 5}
 # Candidates at least as typical as this quantile of the user's rows all count in full.
 TYPICAL = 0.3
 SIGNIFICANT = 2.5

@@ -26,11 +26,12 @@ class Shares:
         # A candidate of weight zero is never offered.
         self._problem, self._weights = problem, alike * teacher.trust * (teacher.trust >= LEAST_TRUST)
         self.bandit = Bandit(problem.cluster_count, problem.settings.eta if problem.settings.adaptive else 0)
-        self._offered = self._exploration = np.zeros(problem.cluster_count)
+        self._offered: Array = np.zeros(problem.cluster_count)
+        self._exploration: Array = np.zeros(problem.cluster_count)
 
     @property
     def left(self) -> int:
-        return np.count_nonzero(self._weights)
+        return int(np.count_nonzero(self._weights))
 
     def shortlist(self, least: int, most: int) -> Array:
         """Candidates in random order. Unless that leaves too few, none is likelier to be there than its weight."""
@@ -38,7 +39,7 @@ class Shares:
         scores = np.where(self.bandit.w > 0, self.bandit.mean + self._exploration, 1)
         draws = problem.rng.random(len(rows)) / self._weights[rows]
         tilts = np.where(draws < 1, np.clip(scores, *TILT)[problem.clusters[rows]], TILT[0])
-        size = max(min(most, np.count_nonzero(draws < 1)), least)
+        size = max(min(most, int((draws < 1).sum())), least)
         drawn = np.argpartition(draws / tilts, size - 1)[:size]
         shortlist = problem.rng.permutation(rows[np.sort(drawn)])
         self._offered = np.bincount(problem.clusters[shortlist], minlength=problem.cluster_count)

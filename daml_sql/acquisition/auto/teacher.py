@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ PILOTS, PILOT_ROWS = 2, 20_000
 # Cells times trees times the folds that learn from each row.
 WORK = 2.7e8
 FEWEST_TREES = 80
-SETTINGS = {"max_depth": 6, "max_bin": 128, "lambda": 10}
+SETTINGS: dict[str, Any] = {"max_depth": 6, "max_bin": 128, "lambda": 10}
 RIDGE_PENALTY = 10
 RIDGE_COLUMNS = 300
 
