@@ -53,6 +53,7 @@ def connected(data: Data, estimator: str = "xgboost") -> Any:
     import daml_sql
 
     con = daml_sql.connect("bench.duckdb")
+    con.execute("SET enable_progress_bar = false")
     con.execute(data.fill(f"CALL daml_create_model('m', {{model}}, estimator := '{estimator}')"))
     return con
 
@@ -98,7 +99,7 @@ def statements(module: str) -> Work:
 def read_matrix(file: str) -> tuple[Any, Any]:
     import numpy as np
 
-    table = duckdb.sql(f"FROM '{file}'").to_arrow_table()
+    table = duckdb.connect().execute("SET enable_progress_bar = false").sql(f"FROM '{file}'").to_arrow_table()
     features = table.drop_columns({"y", "vendor"} & set(table.column_names))
     if "embedding" in features.column_names:
         return np.asarray(features[0].combine_chunks().flatten()).reshape(len(table), -1), table["y"].to_numpy()
@@ -138,7 +139,7 @@ def cases(folder: Path, large: int) -> Iterator[tuple[str, str, tuple[Any, ...],
         step = (in_sql, data, f"FROM acquire({{pool}}, '{estimator}', {{k}}, {options})")
         yield "estimators", f"`{estimator}`", step, "creating it from the whole pool", (in_sql, data, whole)
     for name, sql in {
-        "daml_predict": "FROM daml_predict('m', {pool})",
+        "daml_predict": "SELECT daml_prediction, daml_probability FROM daml_predict('m', {pool})",
         "daml_score": "SELECT daml_score('m', t) FROM {pool} t",
         "daml_evaluate": "FROM daml_evaluate('m', {pool})",
     }.items():

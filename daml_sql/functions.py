@@ -12,6 +12,8 @@ class Function:
     name: str
     positional: tuple[str, ...]
     options: type
+    # Whether its result only reads its own temp tables, so that a statement needs no further copy.
+    stores_its_rows: bool = False
 
     def load(self) -> ModuleType:
         """Imported on first use, which keeps `import daml_sql` light."""
@@ -29,7 +31,7 @@ FUNCTIONS = {
         Function("daml_trace", ("pool",), options.TraceOptions),
         Function("daml_prune", ("keep",), options.PruneOptions),
         Function("daml_drop_model", ("name",), options.NoOptions),
-        Function("daml_predict", ("model", "rows"), options.ModelOptions),
+        Function("daml_predict", ("model", "rows"), options.ModelOptions, stores_its_rows=True),
         Function("daml_evaluate", ("model", "rows"), options.ModelOptions),
     )
 }

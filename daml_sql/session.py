@@ -54,7 +54,8 @@ class Session:
         """Store a query's rows until the call ends, and return the table's name."""
         name = f"temp.main.{self.borrow_name() if name is None else identifier(name)}"
         self.con.execute(f"CREATE TEMP TABLE {name} AS {query}")
-        self.cleanup.callback(self.con.execute, f"DROP TABLE IF EXISTS {name}")
+        # With `execute`, the drop would replace the result that the caller is about to fetch.
+        self.cleanup.callback(self.con.sql, f"DROP TABLE IF EXISTS {name}")
         return name
 
     def temp_view(self, rows: object, name: str | None = None) -> str:

@@ -200,3 +200,12 @@ def test_a_mistake_is_named_and_stores_nothing(shop, call, message):
     with pytest.raises(DamlError, match=message):
         shop.execute(f"FROM {call}")
     assert column(shop, "SELECT name FROM daml.models") == ["m"]
+
+
+def test_predictions_can_be_read_twice_in_a_statement_and_fetched_after_it(shop):
+    twice = "WITH p AS NOT MATERIALIZED (FROM daml_predict('m', pool)) SELECT count(*) FROM p JOIN p q USING (id)"
+    assert shop.execute(twice).fetchall() == [(1000,)]
+    assert shop.execute("CREATE TABLE p AS FROM daml_predict('m', pool)").fetchall() == [(1000,)]
+    shop.execute("SET preserve_insertion_order = false")
+    assert len(shop.execute("SELECT daml_prediction FROM daml_predict('m', pool)").fetchall()) == 1000
+    assert one(shop, "SELECT count(*) FROM duckdb_views() WHERE temporary AND NOT internal") == 0

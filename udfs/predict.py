@@ -25,7 +25,7 @@ def describe(session: Session, arguments: Arguments) -> str:
 
 def run(session: Session, arguments: Arguments) -> str:
     if is_empty(session, arguments["rows"]):
-        return describe(session, arguments)
+        return f"SELECT * FROM {session.temp_table(describe(session, arguments))}"
     training = Training(session, arguments)
     with open_workers(None):
         predictor = Predictor(training.encoder, training.model)
@@ -35,7 +35,7 @@ def run(session: Session, arguments: Arguments) -> str:
         [(keeps_order,)] = session.con.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
         if not keeps_order:
             session.con.execute("SET preserve_insertion_order = true")
-            session.cleanup.callback(session.con.execute, "SET preserve_insertion_order = false")
+            session.cleanup.callback(session.con.sql, "SET preserve_insertion_order = false")
         query = f"SELECT {select_list(predictor.encoder.select(rows))} FROM {rows.relation}"
 
         def predictions() -> Iterator[pa.RecordBatch]:
@@ -43,7 +43,7 @@ def run(session: Session, arguments: Arguments) -> str:
                 session.progress("Predicting")
                 yield pa.record_batch(list(predictor.predict(batch)), SCHEMA)
 
-        predicted = spool(session, SCHEMA, predictions())
+        predicted = session.temp_table(f"SELECT * FROM {spool(session, SCHEMA, predictions())}")
     return f"SELECT {_select(session, rows, predictor.encoder.label)} FROM {rows.relation} POSITIONAL JOIN {predicted}"
 
 

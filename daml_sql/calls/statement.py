@@ -69,10 +69,13 @@ class Runner:
                 if call.name == SCORE:
                     scores.splice(call)
                     continue
-                with self._result(binder, call) as query:
+                with self._result(binder, call) as (query, scratch):
                     if _is_whole_statement(binder.tokens, call):  # which saves a copy of the rows
                         return finish(query, None)
-                    table = _store(binder.session, query)
+                    is_stored = FUNCTIONS[call.name].stores_its_rows and not call.described
+                    if is_stored:
+                        binder.session.cleanup.enter_context(closing(scratch.pop_all()))
+                    table = _store(binder.session, query, "VIEW" if is_stored else "TABLE")
                 _splice(binder.tokens, call, table)
         values = binder.parameters.remaining()
         try:
@@ -84,8 +87,8 @@ class Runner:
                 raise cause from None
 
     @contextmanager
-    def _result(self, binder: Binder, call: Call) -> Iterator[str]:
-        """Run a call. The query of its result can be read only inside the block."""
+    def _result(self, binder: Binder, call: Call) -> Iterator[tuple[str, ExitStack]]:
+        """Run a call. The query of its result can be read until the stack closes, at the end of the block."""
         function = FUNCTIONS[call.name]
         with Progress(call.name) as display, closing(ExitStack()) as cleanup:
             session = replace(binder.session, cleanup=cleanup, display=display)
@@ -95,7 +98,7 @@ class Runner:
             module = function.load()
             query = module.describe(session, arguments) if call.described else module.run(session, arguments)
             session.progress("Storing the result")
-            yield query
+            yield query, cleanup
 
     @contextmanager
     def _failing_as(self, function: str) -> Iterator[None]:
@@ -116,11 +119,11 @@ def _is_whole_statement(tokens: Tokens, call: Call) -> bool:
     return before in (["call"], ["from"], ["select", "*", "from"]) and all(t.word == ";" for t in tokens[call.stop :])
 
 
-def _store(session: Session, query: str) -> str:
+def _store(session: Session, query: str, kind: str) -> str:
     """Keep a call's rows until the statement ends."""
     table = f"temp.main.{session.borrow_name()}"
-    session.con.execute(f"CREATE TEMP TABLE {table} AS {query}")
-    session.cleanup.callback(session.con.sql, f"DROP TABLE IF EXISTS {table}")
+    session.con.execute(f"CREATE TEMP {kind} {table} AS {query}")
+    session.cleanup.callback(session.con.sql, f"DROP {kind} IF EXISTS {table}")
     return table
 
 
