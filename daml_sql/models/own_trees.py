@@ -148,7 +148,7 @@ class OwnTrees(Trees):
         objective, trees = self._config["objective"], self._config["gradient_booster"]["tree_train_param"]
         settings = {"objective": objective["name"], "n_estimators": self._rounds, "random_state": self.seed}
         for group in (trees, *(group for group in objective.values() if isinstance(group, dict))):
-            settings |= {NATIVE_NAMES.get(name, name): _parsed(text) for name, text in group.items()}
+            settings |= {NATIVE_NAMES.get(name, str(name)): _parsed(text) for name, text in group.items()}
         return settings | {NATIVE_NAMES.get(name, name): value for name, value in self.params.items()}
 
     @property
