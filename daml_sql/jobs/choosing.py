@@ -22,8 +22,8 @@ from daml_sql.rows import Array
 from daml_sql.session import Arguments, Relation
 from daml_sql.store.append import append
 from daml_sql.store.runs import EarlierRun, save_checkpoint, save_rounds, save_run
-from daml_sql.workers import side_by_side
 from daml_sql.training import Training
+from daml_sql.workers import side_by_side
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,10 @@ class Ftrl:
     def predict(self, rows: Embedding) -> Array:
         """Predictions with a leading axis over the heads."""
         offsets = self.offsets.astype(np.float32)
-        if rows.leaves is None:
+        if rows.features is not None:
             shifts = rows.features @ offsets.reshape(len(offsets), -1, self.link.outputs)
         else:
+            assert rows.leaves is not None
             sums = np.zeros((len(rows), self.link.outputs, len(offsets)), np.float32)
             _add_leaves(sums, rows.leaves, np.ascontiguousarray(offsets.T) * leaf_value(rows))
             shifts = np.ascontiguousarray(sums.transpose(2, 0, 1))

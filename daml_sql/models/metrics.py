@@ -41,7 +41,7 @@ def _area(score: Array, positive: Array, share: Array) -> float:
 
 
 def _log_loss(predicted: Array, y: Array, share: Array) -> float:
-    return -share @ np.log(np.maximum(predicted[np.arange(len(y)), y], 1e-15))
+    return float(-share @ np.log(np.maximum(predicted[np.arange(len(y)), y], 1e-15)))
 
 
 def _accuracy(predicted: Array, y: Array, share: Array) -> float:
