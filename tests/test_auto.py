@@ -88,6 +88,15 @@ def test_scattered_bad_labels_cost_less_than_choosing_gains(con, estimator, clas
     assert chosen < score(con, metric)
 
 
+@pytest.mark.parametrize("estimator", ["xgboost", "linear"])
+def test_labels_that_are_all_too_high_still_teach(con, estimator):
+    plant(con, world(4000, 4, bias=0.7))
+    acquire(con, estimator, 200)
+    chosen = score(con, "rmse")
+    acquire(con, estimator, 1, method="random")
+    assert chosen < score(con, "rmse")
+
+
 def test_a_source_of_bad_labels_gets_no_share(con):
     plant(con, world(1500, 4), bad=shuffled(world(1500, 5)))
     assert acquire(con, "linear", 200, source="good").good.all()

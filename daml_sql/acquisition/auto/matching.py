@@ -3,6 +3,8 @@
 A convex model is fitted where its gradient is zero, so the chosen rows then lead it to those very weights.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.optimize import minimize
@@ -31,6 +33,7 @@ CURVATURE_ROWS = 8000
 LEAST_WEIGHT = 0.01
 PROBE_ROWS = 4000
 LINEAR_R2 = 0.995
+SIGNIFICANT = 2
 
 
 def can_match(problem: Problem, study: Study) -> bool:
@@ -60,13 +63,14 @@ class Matching(Selector):
         strength = 1 / float(params.get("C", 1)) if study.link.classes else float(params.get("alpha", 1))
         penalty = np.append(np.full(self._x.shape[1] - 1, strength), 0) + 1e-6
 
-        # A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
-        own, offered = np.split(study.targets, [study.own])
-        mended = teacher.expected + teacher.trust[:, None] * (offered - teacher.expected)
-        labels = np.vstack([own, aims if problem.metric.name in OTHER_OPTIMUM else mended])
         weights = study.counts * np.append(np.ones(study.own), teacher.resemblance)
         used, surplus = weights > LEAST_WEIGHT, max(weights.sum() / (AMBITION * self._final_rows), 1)
-        best = _optimum(study, self._x[used], labels[used], weights[used], surplus * penalty)
+
+        def fit(labels: Array) -> Array:
+            labels = np.vstack([study.targets[: study.own], labels])
+            return _optimum(study, self._x[used], labels[used], weights[used], surplus * penalty)
+
+        best = fit(aims) if problem.metric.name in OTHER_OPTIMUM else _best_fit(study, teacher, self._x, fit)
         self._means = study.means(self._x @ best).astype(np.float32)
         self._penalty, self._shrinkage = np.tile(penalty + 0.01, best.shape[1]), (penalty * best.T).ravel()
 
@@ -106,6 +110,24 @@ class Matching(Selector):
             return x.T.astype(float) @ x
         scaled = _outer(means, x).astype(float)
         return block_diag(*np.split(x.T @ scaled, means.shape[1], axis=1)) - scaled.T @ scaled
+
+
+def _best_fit(study: Study, teacher: Teacher, x: Array, fit: Callable[[Array], Array]) -> Array:
+    """A linear model averages noise away, so sound labels serve it better than the teacher's slightly biased ones.
+
+    Not so where the pool's labels follow another rule, which only the teacher has been corrected for.
+    """
+    own, classes = study.own, study.link.classes
+    trust = teacher.trust[:, None]
+    mended = teacher.expected + trust * (study.targets[own:] - teacher.expected)
+    labelled = fit(mended)
+    if not teacher.correction.any():
+        return labelled
+    # Values keep their residuals, and so their tails. Probabilities cannot, as they would leave their range.
+    taught = fit(teacher.expected if classes else mended + trust * teacher.correction)
+    before, after = (losses(classes, x[:own] @ head, study.targets[:own]) for head in (labelled, taught))
+    gains = study.counts[:own] * (before - after)
+    return taught if gains.mean() > SIGNIFICANT * gains.std() / np.sqrt(own) else labelled
 
 
 def _features(x: Array) -> Array:

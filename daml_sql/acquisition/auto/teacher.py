@@ -59,6 +59,8 @@ class Teacher:
     resemblance: Array
     trust: Array
     strangers_help: bool
+    # How far the user's rows moved `expected`.
+    correction: Array
 
     @classmethod
     def fit(cls, problem: Problem, study: Study) -> Teacher:
@@ -72,9 +74,11 @@ class Teacher:
 
         def learn(trusted: Array, effort: Effort) -> Teacher:
             weights = np.append(own_weights, counts * trusted * (alike + floor * (1 - alike)))
-            expected = study.means(calibrate(study, _margins(problem, study, weights, effort), second_opinion))
+            margins = _margins(problem, study, weights, effort)
+            expected = study.means(calibrate(study, margins, second_opinion))
+            moved = (expected - study.means(margins))[own:]
             trusted = trust(study, expected, counts * alike, problem.clusters) * ~study.is_wild[own:]
-            return cls(expected[:own], expected[own:].astype(np.float32), alike, trusted, strangers_help)
+            return cls(expected[:own], expected[own:].astype(np.float32), alike, trusted, strangers_help, moved)
 
         trusted = np.ones(len(counts))
         for _ in range(PILOTS):
