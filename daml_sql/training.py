@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.encoder import Encoder, choose_columns
 from daml_sql.data.labelled import drop_overlap, hold_out, read_labelled
@@ -148,7 +146,7 @@ class Training:
         return Label(column.name, column.kind, str(column.type), [] if task == "regression" else ["0", "1"])
 
     @cached_property
-    def _all_train(self) -> Rows:
+    def all_train(self) -> Rows:
         return read_labelled(self.session, self.train_table, self.encoder)
 
     @cached_property
@@ -158,9 +156,9 @@ class Training:
             validation = read_labelled(self.session, self.validation_table, self.encoder)
             if not len(validation):
                 raise DamlError("validation has no labelled rows; leave it out to hold rows out of train")
-            if len(validation := drop_overlap(self._all_train, validation)):
-                return self._all_train, validation
-        return hold_out(self._all_train, self.recipe.seed)
+            if len(validation := drop_overlap(self.all_train, validation)):
+                return self.all_train, validation
+        return hold_out(self.all_train, self.recipe.seed)
 
     @cached_property
     def metric(self) -> Metric:
@@ -169,9 +167,9 @@ class Training:
             valid = ", ".join(name for name, metric in METRICS.items() if metric.task == label.task)
             raise DamlError(f"metric {chosen!r} does not fit the {label.task} task; use one of {valid}")
         name = chosen or {0: "rmse", 2: "auc"}.get(len(label.classes), "log_loss")
-        if name == "auc" and len(np.unique(self.split[1].y)) < 2:
+        if not METRICS[name].is_defined(self.split[1].y):
             if chosen:
-                raise DamlError("metric 'auc' needs two classes in the validation rows, but they hold one")
+                raise DamlError(f"metric {name!r} needs validation rows with more than one value of the label")
             warn("the validation rows hold one class, so the metric is log_loss and not auc")
             name = "log_loss"
         return METRICS[name]
@@ -181,12 +179,12 @@ class Training:
         """Fitted on every training row."""
         if self.stored and self._stored_encoder:
             return self.estimator.load(self.stored.weights())
-        return (self.estimator.fit if self.recipe.enriched else self.estimator.start)(self._all_train)
+        return (self.estimator.fit if self.recipe.enriched else self.estimator.start)(self.all_train)
 
     @cached_property
     def scored_model(self) -> Model:
         """Fitted on the first part of `split`."""
-        return self.model if self.split[0] is self._all_train else self.estimator.fit(self.split[0])
+        return self.model if self.split[0] is self.all_train else self.estimator.fit(self.split[0])
 
     def save(self, name: str) -> dict[str, Any]:
         """Store the model as the next version of `name`, and return its row of `daml.models`."""
@@ -199,7 +197,7 @@ class Training:
             "metric": self.metric.name,
             "score": self.metric.score(self.scored_model.predict(validation), validation),
             "features": self.encoder.used,
-            "train_rows": len(self._all_train),
+            "train_rows": len(self.all_train),
             "validation_rows": len(validation),
         }
         ignored = [column for column in self.ignore if column in self.train_table]

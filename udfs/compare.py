@@ -55,6 +55,8 @@ def _trial(session: Session, arguments: Arguments, names: list[str], test: Colum
         began = time.perf_counter()
         setup = Setup(session, arguments, workers, arguments["k"], test=test or True)
         prepared, before = time.perf_counter() - began, _retrained_score(setup, setup.split[0])
+        if not setup.candidates.available.any():
+            raise DamlError("pool has no labelled row that is not in train, validation, owned or test")
         clusterings = {}
         for name in names:
             method, switches = ABLATIONS.get(name, (name, {}))

@@ -44,12 +44,6 @@ def run(session: Session, arguments: Arguments) -> str:
             f"label {encoder.label.column!r} has classes in rows that the model does not know; "
             f"it knows {', '.join(map(repr, encoder.label.classes[:20]))}"
         )
-    values = {
-        name: metric.score(predicted, scored) for name, metric in METRICS.items() if metric.task == encoder.label.task
-    }
-    undefined = {"auc", "r2"} if y.min() == y.max() else set()
-    return result(
-        session,
-        COLUMNS,
-        [{"metric": name, "value": None if name in undefined else value} for name, value in values.items()],
-    )
+    metrics = [metric for metric in METRICS.values() if metric.task == encoder.label.task]
+    values = [{"metric": m.name, "value": m.score(predicted, scored) if m.is_defined(y) else None} for m in metrics]
+    return result(session, COLUMNS, values)

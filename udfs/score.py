@@ -1,18 +1,27 @@
 """`daml_score(model, row)`: a vectorised function for the predicted value or the positive class's probability."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import duckdb
 import pyarrow as pa
 
 from daml_sql.data.columns import Column
+from daml_sql.data.features import Feature, Number
 from daml_sql.errors import DamlError
 from daml_sql.models.estimators import is_estimator
 from daml_sql.prediction import Predictor
 from daml_sql.quoting import literal
 from daml_sql.session import Session
 from daml_sql.training import Training
+
+NUMBER = r"^(U?\w*INT(EGER)?|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN)"
+TYPE_NAMES = {
+    "number": NUMBER + "$",
+    "numbers": NUMBER + r"\[",
+    "text": r"^(VARCHAR|JSON|UUID|BIT|ENUM\((?s:.*)\))$",
+    "time": r"^(DATE|TIMESTAMP[\w ]*)$",
+}
 
 
 @dataclass(frozen=True)
@@ -26,14 +35,27 @@ class Scorer:
         """SQL that turns the user's struct into the values that the encoder takes."""
         encoder, fields = self.predictor.encoder, []
         for i, feature in enumerate(encoder.features):
-            column = Column(feature.column, self.con.sqltype(feature.type), _field(row, feature.column))
-            if column.kind in ("number", "numbers"):  # a strict cast, so that text is an error and not a NULL
-                doubles = self.con.sqltype("DOUBLE" + "[]" * column.depth)
-                column = Column(column.name, doubles, f"{column.sql}::{doubles}")
-            fields.append(f"f{i} := {feature.select(column)}")
+            fields.append(f"f{i} := {self._checked(feature, _field(row, feature.column))}")
         if encoder.keeps_raw:
             fields += [f"r{i} := {_field(row, name)}" for i, name in enumerate(encoder.columns)]
         return f"struct_pack({', '.join(fields)})"
+
+    def _checked(self, feature: Feature, value: str) -> str:
+        """The struct's types are unknown here, so the SQL must bind for any type and refuse a wrong one as it runs."""
+        trained = Column(feature.column, self.con.sqltype(feature.type), value)
+        if feature.kind == "time":
+            zoned, plain = (f"epoch(TRY_CAST({value} AS {type}))" for type in ("TIMESTAMPTZ", "TIMESTAMP"))
+            selected = f"CASE WHEN typeof({value}) LIKE '%ZONE' THEN {zoned} ELSE {plain} END"
+        elif feature.kind in ("number", "numbers"):
+            selected = feature.select(replace(trained, type=self.con.sqltype("DOUBLE" + "[]" * trained.depth)))
+        else:
+            selected = feature.select(trained)
+        if feature.kind not in TYPE_NAMES or (feature.kind == "text" and isinstance(feature, Number)):
+            return selected
+        fits = f"{value} IS NULL OR regexp_matches(typeof({value}), {literal(TYPE_NAMES[feature.kind])})"
+        before, after = literal(f"column {feature.column!r} is "), literal(f" in row but {feature.type} in train")
+        message = f"{before} || typeof({value}) || {after}"
+        return f"CASE WHEN {fits} THEN {selected} ELSE error({message}) END"
 
     def result(self, call: str) -> str:
         label = self.predictor.encoder.label

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ARGUMENTS = ("model", "row")
 _BAD_ROW = re.compile("Could not find key|struct_extract")
+_BAD_VALUE = re.compile(r"^Invalid Input Error: (column .*(in train|another spelling: .*))")
 _AFTER_A_COLUMN = (",", ")", ";", "from", "where", "union", "order", "group", "limit")
 
 
@@ -61,6 +62,8 @@ class Scores:
         if self._registered and _BAD_ROW.search(str(error).partition("\n")[0]):
             detail = str(error).partition("\n\nLINE ")[0]
             return DamlError(f"row must be a struct, or a table's alias, with every feature of the model: {detail}")
+        if self._registered and (refusal := _BAD_VALUE.search(str(error))):
+            return DamlError(refusal[1])
         return self._failure
 
     def _register(self, model: str) -> tuple[str, Scorer]:

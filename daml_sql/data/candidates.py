@@ -40,7 +40,7 @@ class Candidates:
         cls, pool: Pool, encoder: Encoder, held: list[Columns], k: int, held_rows: int, source: str | None
     ) -> Candidates:
         base = min(max(CANDIDATE_CELLS // encoder.width, 1000), CANDIDATES)
-        size = max(base, CANDIDATES_PER_ROW * k + held_rows)
+        size = max(base, CANDIDATES_PER_ROW * min(k, pool.rows) + held_rows)
         sample = pool.sample(size)
         select = encoder.select(pool.columns) | {"label": encoder.label.select(pool.columns)}
         select |= {"key": KEY, "priority": pool.priority, "available": AVAILABLE}

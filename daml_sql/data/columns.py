@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from duckdb.sqltypes import DuckDBPyType
+from duckdb.sqltypes import BOOLEAN, VARCHAR, DuckDBPyType
 
 from daml_sql.errors import DamlError
-from daml_sql.quoting import identifier
+from daml_sql.quoting import identifier, literal
 from daml_sql.session import Relation, Session
 
 Kind = Literal["number", "text", "time", "duration", "numbers", "texts", "blob", "null", "other"]
 
 INTEGERS = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger"}
+TRUTH = dict.fromkeys(("yes", "y", "true", "t"), True) | dict.fromkeys(("no", "n", "false", "f"), False)
 WIDE_INTEGERS = {"ubigint", "hugeint", "uhugeint", "bignum"}
 
 
@@ -76,7 +77,7 @@ def _scalar_kind(type_id: str) -> Kind:
 class Columns:
     def __init__(self, session: Session, relation: Relation) -> None:
         bound = session.con.sql(f"SELECT * FROM {relation}")
-        self.relation = relation
+        self.relation, self._con = relation, session.con
         named = zip(bound.columns, bound.types, strict=True)
         self._by_name = {name.lower(): Column(name, type, identifier(name)) for name, type in named}
 
@@ -104,17 +105,34 @@ class Columns:
         )
         return f"its columns are {shown}{advice if misread else ''}"
 
-    def matching(self, name: str, kind: str, trained_type: str) -> Column | None:
-        """The column that stands for a training column, or None where it is absent or has no type."""
+    def matching(self, name: str, kind: str, trained_type: str, levels: Sequence[str | None] = ()) -> Column | None:
+        """The column that stands for a training column, or None where it is absent or holds only NULLs of another type.
+
+        Readers differ on whether yes and no are text or booleans, so each stands for the other. `levels` are the
+        training column's spellings.
+        """
         if name not in self or self[name].kind == "null":
             return None
-        if self[name].kind != kind:
-            hint = " If it comes from a CSV file, set read_csv's decimal_separator, nullstr, dateformat or types."
-            raise DamlError(
-                f"column {name!r} is {self[name].type} in {self.relation.argument} but {trained_type} in train; "
-                f"cast one to the other.{hint if 'text' in (kind, self[name].kind) else ''}"
+        column = self[name]
+        if column.kind == kind:
+            return column
+        spelt = {TRUTH.get(level.lower()): literal(level) for level in levels if level is not None}
+        if column.type.id == "boolean" and set(spelt) == {True, False}:
+            return Column(
+                column.name,
+                VARCHAR,
+                f"CASE {column.sql} WHEN true THEN {spelt[True]} WHEN false THEN {spelt[False]} END",
             )
-        return self[name]
+        as_truth = trained_type == "BOOLEAN" and column.kind == "text"
+        truth = f"TRY_CAST(trim({column.sql}::VARCHAR) AS BOOLEAN)" if as_truth else "NULL"
+        odd = f"SELECT 1 FROM {self.relation} WHERE {column.sql} IS NOT NULL AND {truth} IS NULL LIMIT 1"
+        if not self._con.sql(odd).fetchall():
+            return Column(column.name, BOOLEAN, truth) if as_truth else None
+        hint = " If it comes from a CSV file, set read_csv's decimal_separator, nullstr, dateformat or types."
+        raise DamlError(
+            f"column {name!r} is {column.type} in {self.relation.argument} but {trained_type} in train; "
+            f"cast one to the other.{hint if 'text' in (kind, column.kind) else ''}"
+        )
 
     def without(self, *names: str) -> str:
         """A select list of all columns but the named ones, which a result is about to add."""

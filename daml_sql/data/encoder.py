@@ -128,7 +128,7 @@ class Encoder:
         """SQL, by result name, for what `encode` needs of the features. An absent column reads as NULL."""
         select = {}
         for i, feature in enumerate(self.features):
-            column = columns.matching(feature.column, feature.kind, feature.type)
+            column = feature.find(columns)
             absent = "NULL::DOUBLE" if feature.block == "number" else _null(feature.kind)
             select[f"f{i}"] = feature.select(column) if column else absent
         if self.keeps_raw:

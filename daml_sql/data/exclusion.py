@@ -1,10 +1,14 @@
 """Keeps rows that the user already has from being acquired."""
 
+from collections import defaultdict
+
 from daml_sql.data.columns import Column, Columns
 from daml_sql.data.encoder import Encoder
 from daml_sql.data.pool import COPIES, KEY, Pool, hash_of, row_key
 
 AVAILABLE = "daml__available"
+# Columns identify a row if at least this share of the pool's distinct rows differ in them.
+IDENTIFYING = 0.9
 
 
 def available(pool: Pool, distinct: str, held: list[Columns], encoder: Encoder) -> str:
@@ -13,15 +17,37 @@ def available(pool: Pool, distinct: str, held: list[Columns], encoder: Encoder) 
     A held row with the pool's key cancels that row. Any other cancels one pool row with the same features and
     label: its very twin if it has all the pool's columns, so that a row acquired before never comes back.
     """
-    keyed = [table for table in held if pool.key and pool.key.name in table]
-    others = [table for table in held if table not in keyed]
+    keyed = [table for table in held if pool.has_key(table)]
     copies, joins = f"CASE WHEN {pool.labelled} THEN {COPIES} ELSE 0 END", ""
     if keyed:
         copies = f"CASE WHEN {KEY} IN ({_keys(pool, keyed)}) THEN 0 ELSE {copies} END"
-    if others:
+    if groups := _by_shared_columns(pool, distinct, [table for table in held if table not in keyed], encoder):
+        each = " UNION ALL ".join(f"({_cancelled(pool, distinct, tables, names)})" for names, tables in groups.items())
         copies = f"greatest({copies} - coalesce(daml__cancelled, 0), 0)"
-        joins = f"LEFT JOIN ({_cancelled(pool, distinct, others, encoder)}) USING ({KEY})"
+        joins = f"LEFT JOIN (SELECT {KEY}, sum(cancelled) AS daml__cancelled FROM ({each}) GROUP BY 1) USING ({KEY})"
     return f"(SELECT daml__rows.*, ({copies})::BIGINT AS {AVAILABLE} FROM {distinct} AS daml__rows {joins})"
+
+
+def _by_shared_columns(
+    pool: Pool, distinct: str, tables: list[Columns], encoder: Encoder
+) -> dict[tuple[str, ...], list[Columns]]:
+    """The tables, by the columns on which their rows can be matched with the pool's.
+
+    Where only one side has a feature, the rest must identify a row, or unrelated rows would match.
+    """
+    own, names, groups = pool.columns, (*encoder.columns, encoder.label.column), defaultdict(list)
+    for table in tables:
+        shared = tuple(name for name in names if name in table and name in own and table[name].kind == own[name].kind)
+        needed = (name for name in (*encoder.used, encoder.label.column) if name in table or name in own)
+        if all(name in shared for name in needed) or (shared and _identify(pool, distinct, shared)):
+            groups[shared].append(table)
+    return groups
+
+
+def _identify(pool: Pool, distinct: str, names: tuple[str, ...]) -> bool:
+    content = hash_of((pool.columns[name], pool.columns[name].sql) for name in names)
+    query = f"SELECT count(DISTINCT {content}) >= {IDENTIFYING} * count(*) FROM {distinct}"
+    return pool.session.con.sql(query).fetchall()[0][0]
 
 
 def _keys(pool: Pool, tables: list[Columns]) -> str:
@@ -36,13 +62,9 @@ def _keys(pool: Pool, tables: list[Columns]) -> str:
     return " UNION ALL ".join(keys) or f"SELECT NULL::BIGINT AS {KEY} WHERE false"
 
 
-def _cancelled(pool: Pool, distinct: str, tables: list[Columns], encoder: Encoder) -> str:
+def _cancelled(pool: Pool, distinct: str, tables: list[Columns], names: tuple[str, ...]) -> str:
     everywhere = [pool.columns, *tables]
-    shared = [
-        pool.columns[name]
-        for name in (*encoder.columns, encoder.label.column)
-        if all(name in table and table[name].kind == pool.columns[name].kind for table in everywhere)
-    ]
+    shared = [pool.columns[name] for name in names]
 
     def content(table: Columns) -> str:
         return hash_of((column, _comparable(table[column.name], everywhere)) for column in shared)
@@ -57,7 +79,7 @@ def _cancelled(pool: Pool, distinct: str, tables: list[Columns], encoder: Encode
         )
         SELECT {KEY}, exact + least(rest, greatest(0,
             held - sum(exact) OVER (PARTITION BY content) - sum(rest) OVER (PARTITION BY content ORDER BY {KEY}) + rest
-        )) AS daml__cancelled
+        )) AS cancelled
         FROM daml__matches"""
 
 

@@ -11,12 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daml_sql.data.columns import Column
+from daml_sql.data.columns import Column, Columns
 from daml_sql.errors import DamlError
 from daml_sql.images import decode_image
+from daml_sql.quoting import literal
 from daml_sql.rows import Array
 
 DAY = 86_400
+# With separators, a currency or per cent sign, brackets, or a minus sign that is typographic or trails.
+FORMATTED_NUMBER = (
+    r"^[-+(\x{2212}\p{Sc}\p{Zs}']*\d+([,'\x{2019}\p{Zs}.]\d{2,3})*([.,]\d+)?([eE][-+]?\d+)?[-)%\p{Sc}\p{Zs}]*$"
+)
 WORD_BUCKETS = 32
 
 
@@ -31,6 +36,9 @@ class Feature(ABC):
     @property
     @abstractmethod
     def width(self) -> int: ...
+
+    def find(self, columns: Columns) -> Column | None:
+        return columns.matching(self.column, self.kind, self.type)
 
     def select(self, column: Column) -> str:
         """SQL for the values that `fill` takes."""
@@ -68,8 +76,18 @@ class Scaled(Feature):
 class Number(Scaled):
     block = "number"
 
+    def find(self, columns: Columns) -> Column | None:
+        is_clean = self.kind == "text" and self.column in columns and columns[self.column].kind == "number"
+        return columns[self.column] if is_clean else super().find(columns)
+
     def select(self, column: Column) -> str:
-        return f"TRY_CAST({column.sql} AS DOUBLE)" if self.kind == "text" else super().select(column)
+        """Of text, a word such as NA is missing, but a number in another spelling must not pass for that."""
+        if column.kind != "text":
+            return super().select(column)
+        text, message = f"trim({column.sql}::VARCHAR)", f"column {self.column!r} holds a number in another spelling: "
+        is_number = f"regexp_matches({text}, {literal(FORMATTED_NUMBER)})"
+        refusal = f"CASE WHEN {is_number} THEN error({literal(message)} || {text}) END"
+        return f"coalesce(TRY_CAST({text} AS DOUBLE), {refusal})"
 
     def numbers(self, values: pa.Array) -> Array:
         return values.to_numpy(zero_copy_only=False)[None]
@@ -124,6 +142,9 @@ class Category(Feature):
     @property
     def width(self) -> int:
         return len(self.levels) + self.other
+
+    def find(self, columns: Columns) -> Column | None:
+        return columns.matching(self.column, self.kind, self.type, self.levels)
 
     def fill(self, values: pa.Array, out: Array) -> None:
         row = np.arange(len(values))

@@ -8,18 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daml_sql.data.columns import Column
-from daml_sql.data.features import Category, Feature, Number, Scaled, Time, Vector, tidy
+from daml_sql.data.features import FORMATTED_NUMBER, Category, Feature, Number, Scaled, Time, Vector, tidy
 from daml_sql.errors import DamlError, warn
 
 MAX_LEVELS = 32
 MAX_WIDTH = 200_000
 
-ID_NAME = re.compile(r"(^|[_ ])(?i:id|key|index|idx|rowid|uuid)$|[a-z](Id|ID)$|^(?i:id)_|^Unnamed: 0$|^column0+$")
-PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-# With separators, a currency or per cent sign, brackets, or a minus sign that is typographic or trails.
-FORMATTED_NUMBER = (
-    r"^[-+(\x{2212}\p{Sc}\p{Zs}']*\d+([,'\x{2019}\p{Zs}.]\d{2,3})*([.,]\d+)?([eE][-+]?\d+)?[-)%\p{Sc}\p{Zs}]*$"
+ID_NAME = re.compile(
+    r"(^|[_ ])(?i:id|key|index|idx|rowid|uuid|no|nr|num|number|rn)$|[a-z](Id|ID)$|^(?i:id)_|^Unnamed: 0$|^column0+$"
 )
+PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 DATE_TEXT = r"^(\d{1,4}[-/. ](\d{1,2}|\pL{3,9}\.?)[-/. ]+\d{1,4}|\pL{3,9}\.? \d{1,2},? \d{4}|\d{8}T\d{4,6})\b"
 
 
@@ -53,11 +51,17 @@ def check_number_format(column: Column, values: pa.Array) -> None:
     text = pc.utf8_trim_whitespace(values.drop_null())
     formatted, plain = _matching(text, FORMATTED_NUMBER), _matching(text, PLAIN_NUMBER)
     odd = formatted & ~plain & ~_matching(text, DATE_TEXT)
-    if column.type.id == "varchar" and odd.any() and (plain | odd).mean() > 0.9:
+    if column.type.id == "varchar" and odd.any() and _mostly(text, plain | odd, 0.9):
         raise DamlError(
             f"column {column.name!r} holds numbers as text, such as {text.filter(odd)[0].as_py()!r}. Cast it to a "
             "number (for a CSV file, set read_csv's decimal_separator or thousands), or to an ENUM if it is a category"
         )
+
+
+def _mostly(text: pa.Array, holds: np.ndarray, share: float) -> bool:
+    """Of the rows, or of many distinct values, since a marker such as NA may fill most rows."""
+    distinct = len(text.filter(holds).unique())
+    return holds.mean() > share or (distinct >= 10 and distinct > share * len(text.unique()))
 
 
 def _matching(text: pa.Array, pattern: str) -> np.ndarray:
@@ -84,7 +88,7 @@ def _fit_text(column: Column, values: pa.Array) -> list[Feature]:
     check_number_format(column, values)
     text = pc.utf8_trim_whitespace(values.drop_null())
     numeric = _matching(text, PLAIN_NUMBER)
-    if column.type.id == "varchar" and numeric.mean() > 0.8 and not ID_NAME.search(column.name):
+    if column.type.id == "varchar" and _mostly(text, numeric, 0.8) and not ID_NAME.search(column.name):
         warn(f"column {column.name!r} is text, but holds numbers and is read as such; cast it to choose for yourself")
         number = Number(column.name, column.kind, str(column.type), [], [])
         parsed = pc.if_else(numeric, text, None).cast(pa.float64())

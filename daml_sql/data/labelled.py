@@ -76,7 +76,9 @@ def hold_out(rows: Rows, seed: int, one_in: int = HELD_OUT_ONE_IN) -> tuple[Rows
         else:
             held[members[1:2]] = True
     if not held.any():
-        raise DamlError("no rows can be held out, since every class has just one; pass validation")
+        raise DamlError(
+            "no rows can be held out, since every class has just one; pass validation, and test to daml_compare"
+        )
     return rows.take(~held), rows.take(held)
 
 
@@ -88,6 +90,15 @@ def drop_overlap(train: Rows, validation: Rows, argument: str = "validation") ->
         return validation
     warn(f"{argument}: left out {shared.sum():,} of {len(shared):,} rows that the model also learns from")
     return validation.take(~shared)
+
+
+def not_among(rows: Rows, others: Rows) -> Rows:
+    """The rows that are left when each of the others cancels one that equals it."""
+    hashes, known = row_hashes(rows), np.sort(row_hashes(others))
+    order = np.argsort(hashes, kind="stable")
+    copy = np.empty(len(rows), int)
+    copy[order] = np.arange(len(rows)) - np.searchsorted(hashes[order], hashes[order])
+    return rows.take(copy >= np.searchsorted(known, hashes, "right") - np.searchsorted(known, hashes))
 
 
 def _repeats_by_nature(hashes: Array) -> bool:

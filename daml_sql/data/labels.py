@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from duckdb.sqltypes import DOUBLE
 
 from daml_sql.data.columns import Column, Columns
 from daml_sql.data.features import tidy
@@ -99,7 +100,9 @@ class Label:
 
     def find(self, columns: Columns) -> Column:
         column = columns.require(self.column, "label")
-        return columns.matching(self.column, self.kind, self.type) or column
+        return columns.matching(self.column, self.kind, self.type, self.classes) or replace(
+            column, type=DOUBLE, sql="NULL::DOUBLE"
+        )
 
     def select(self, columns: Columns) -> str:
         column = self.find(columns)

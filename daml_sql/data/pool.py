@@ -65,6 +65,8 @@ class Pool:
         workers: Workers | None = None,
     ) -> None:
         self.session, self.columns, self.labelled, self.seed = session, columns, labelled, seed
+        if reserved := [column.name for column in columns if column.name.lower().startswith("daml__")]:
+            raise DamlError(f"pool: names that start with daml__ are reserved; rename the column {reserved[0]!r}")
         self.key = columns.require(key, "key") if key else None
         self.row_key = row_key(columns, self.key)
         self.keyed = self.with_keys(str(columns.relation))
@@ -99,6 +101,23 @@ class Pool:
 
     def local_rows(self, sample: Sample | None) -> str:
         return repeated(sample.table, COPIES) if sample and sample.is_whole_pool else self.keyed
+
+    @property
+    def key_recipe(self) -> list[str]:
+        """What a row's key is made of. Keys made of anything else cannot be compared with it."""
+        if self.key and self.key.type.id in INTEGERS:
+            return []
+        return sorted(f"{column.name.lower()} {column.type}" for column in ([self.key] if self.key else self.columns))
+
+    def has_key(self, table: Columns) -> bool:
+        if not self.key or self.key.name not in table:
+            return False
+        if (column := table[self.key.name]).kind not in (self.key.kind, "null"):
+            raise DamlError(
+                f"key {column.name!r} is {column.type} in {table.relation.argument} but {self.key.type} in pool; "
+                "cast one to the other"
+            )
+        return True
 
     def check_key(self) -> None:
         if not self.key:

@@ -78,7 +78,11 @@ class Choice:
         save_rounds(session, run_id, outcome, self.first_round, self.keys, self.clusters)
         if run["function"] == "acquire":
             next_round = self.first_round + len(outcome.rounds)
-            save_checkpoint(session, run_id, {"next_round": next_round, "policy": self.checkpoint})
+            save_checkpoint(
+                session,
+                run_id,
+                {"next_round": next_round, "policy": self.checkpoint, "keys": self.setup.pool.key_recipe},
+            )
         acquired = self.problem.candidates.take(verdict.rows)
         append(session, "profiles", profile(self.setup.encoder, self.setup.candidates.rows, acquired), run_id=run_id)
         return run_id

@@ -37,14 +37,21 @@ def inherit(session: Session, arguments: Arguments, earlier: EarlierRun | None) 
 
 def resumed_clustering(setup: Setup, earlier: EarlierRun) -> Clustering:
     """The stored clusters. Rows that joined the pool since have none, and are left out."""
+    advice = "Start a new run, and pass the rows acquired so far as owned"
+    if changed := set(setup.pool.key_recipe) ^ set(earlier.checkpoint["keys"]):
+        raise DamlError(
+            f"resume: the pool's columns differ from those of run {earlier.run_id} in {min(changed)}. {advice}"
+        )
+    gone = len(earlier.keys) - len(setup.candidates.positions(earlier.keys))
+    if gone and setup.arguments["owned"] is None:
+        warn(
+            f"resume: {gone:,} rows acquired earlier have left the pool, so they count only if train or owned has them"
+        )
     if earlier.clustering_id is None:
         return setup.cluster(False)
     clusters = stored_clusters(setup.session, earlier.clustering_id, setup.candidates.keys)
     if (new := np.mean(clusters < 0)) == 1:
-        raise DamlError(
-            f"resume: the pool shares no row with that of run {earlier.run_id}. "
-            "Start a new run, and pass the rows acquired so far as owned"
-        )
+        raise DamlError(f"resume: the pool shares no row with that of run {earlier.run_id}. {advice}")
     if new:
         warn(f"resume: {new:.1%} of the pool is new or changed since run {earlier.run_id}, and is left out")
     return Clustering(earlier.clustering_id, clusters, cluster_sizes(setup.session, earlier.clustering_id))

@@ -12,10 +12,11 @@ from daml_sql.acquisition.policies.base import NO_ROWS
 from daml_sql.acquisition.problem import Problem, Settings
 from daml_sql.data.candidates import CANDIDATES_PER_ROW, Candidates
 from daml_sql.data.columns import Columns
-from daml_sql.data.labelled import drop_overlap, hold_out, read_labelled
+from daml_sql.data.labelled import drop_overlap, hold_out, not_among, read_labelled
 from daml_sql.data.labels import is_labelled
 from daml_sql.data.pool import Pool
 from daml_sql.errors import DamlError, warn
+from daml_sql.jobs.checks import can_train_on, check_features, check_gaps
 from daml_sql.jobs.clustering import Clustering, cluster_pool
 from daml_sql.joins.pool import sampled_join
 from daml_sql.rows import Array, Rows
@@ -51,12 +52,15 @@ class Setup:
         self.held = [table for table in (*self.training.tables, self.owned, test) if isinstance(table, Columns)]
         self._test = test
         self.encoder, self.metric = self.training.encoder, self.training.metric
-        self._check_features(columns)
+        check_features(columns, self.encoder)
         session.progress("Reading the pool")
         counts = " + ".join(f"(SELECT count(*) FROM {table.relation})" for table in self.held)
         [(held_rows,)] = session.con.sql(f"SELECT {counts}").fetchall()
         self.pool = self._open_pool(columns, held_rows)
         self.pool.check_key()
+        check_gaps(self.pool, self.encoder)
+        if self.owned and not can_train_on(self.owned, self.pool, self.encoder):
+            self.owned = None
         self.candidates = self._draw(held_rows)
         self._adopt_classes()
 
@@ -72,14 +76,6 @@ class Setup:
 
     def _draw(self, held_rows: int) -> Candidates:
         return Candidates.draw(self.pool, self.encoder, self.held, self.k + len(self.taken), held_rows, self.source)
-
-    def _check_features(self, pool: Columns) -> None:
-        self.encoder.select(pool)
-        missing = [name for name in self.encoder.used if name not in pool]
-        if len(missing) == len(self.encoder.used):
-            raise DamlError(f"pool has none of the model's features: {', '.join(missing[:30])}; {pool.listing()}")
-        if missing:
-            warn(f"pool lacks the features {', '.join(missing)}; they count as NULL")
 
     def _adopt_classes(self) -> None:
         """A class that only the pool has may be just what the model lacks."""
@@ -108,12 +104,15 @@ class Setup:
     @cached_property
     def test(self) -> Rows:
         train, validation = self._own_rows
-        if not isinstance(self._test, Columns):
-            return hold_out(validation, self.pool.seed, 2)[1]
-        self.encoder.require_features(self._test)
-        rows = self._read_known(self._test)
-        if not len(rows := drop_overlap(train + validation, rows, "test")):
+        if isinstance(self._test, Columns):
+            self.encoder.require_features(self._test)
+            rows = drop_overlap(train + validation, self._read_known(self._test), "test")
+        else:
+            rows = hold_out(validation, self.pool.seed, 2)[1]
+        if not len(rows):
             raise DamlError("test has no labelled row that is not in train or validation")
+        if not self.metric.is_defined(rows.y):
+            raise DamlError(f"metric {self.metric.name!r} needs test rows with more than one value of the label")
         return rows
 
     def _read_known(self, table: Columns) -> Rows:
@@ -129,6 +128,7 @@ class Setup:
         if len(self.earlier):
             train = train + self.candidates.rows.take(self.earlier)
         if self.owned and len(owned := self._read_known(self.owned)):
+            owned = not_among(owned, self.training.all_train)
             train, unseen = train + owned, drop_overlap(owned, validation)
             validation = unseen if len(unseen) else validation
         return train, validation

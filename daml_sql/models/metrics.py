@@ -20,6 +20,9 @@ class Metric:
         # Rounded, so that equal predictions tie and a perfect score is exactly that.
         return float(f"{self.formula(predicted, rows.y, weights / weights.sum()):.12g}")
 
+    def is_defined(self, y: Array) -> bool:
+        return self.name not in ("auc", "r2") or y.min() < y.max()
+
     def error(self, score: float) -> float:
         """The distance from a perfect score: never negative, and lower is better."""
         return 1 - score if self.higher_is_better else score

@@ -52,12 +52,14 @@ def _likelihood_ratios(study: Study, expected: Array, weights: Array) -> Array:
 
 def _bin_chances(y: Array, expected: Array, own: int) -> tuple[Array, Array]:
     """Each label's quantile bin and that bin's chance. It works on ranks, so heavy tails and ties are no trouble."""
-    bins = np.searchsorted(np.unique(np.quantile(y, np.linspace(0, 1, LABEL_BINS + 1)[1:-1])), y)
+    # Ranks among few rows are coarse, and bins or a spread finer than they are would make sound labels look bad.
+    count = int(np.clip(min(own, len(y) - own) // 4, 2, LABEL_BINS))
+    bins = np.searchsorted(np.unique(np.quantile(y, np.linspace(0, 1, count + 1)[1:-1])), y)
     counts = np.bincount(bins[:own], minlength=bins.max() + 1) + 0.1
     edges = ndtri(np.r_[0, np.cumsum(counts)[:-1] / counts.sum(), 1])
     guess, actual = _normal_scores(expected, expected[:own]), _normal_scores(y[:own], y[:own])
     guess *= guess[:own] @ actual / (guess[:own] @ guess[:own] + 1e-9)
-    scale = np.median(np.abs(actual - guess[:own])) / MEDIAN_DEVIATION + 0.02
+    scale = np.median(np.abs(actual - guess[:own])) / MEDIAN_DEVIATION + max(0.02, 4 / own)
     return bins, stdtr(FREEDOM, (edges[bins + 1] - guess) / scale) - stdtr(FREEDOM, (edges[bins] - guess) / scale)
 
 
