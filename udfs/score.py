@@ -52,7 +52,9 @@ class Scorer:
             selected = feature.select(trained)
         if feature.kind not in TYPE_NAMES or (feature.kind == "text" and isinstance(feature, Number)):
             return selected
-        fits = f"{value} IS NULL OR regexp_matches(typeof({value}), {literal(TYPE_NAMES[feature.kind])})"
+        fits = (
+            f"{value} IS NOT DISTINCT FROM NULL OR regexp_matches(typeof({value}), {literal(TYPE_NAMES[feature.kind])})"
+        )
         before, after = literal(f"column {feature.column!r} is "), literal(f" in row but {feature.type} in train")
         message = f"{before} || typeof({value}) || {after}"
         return f"CASE WHEN {fits} THEN {selected} ELSE error({message}) END"

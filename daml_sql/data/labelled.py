@@ -83,13 +83,16 @@ def hold_out(rows: Rows, seed: int, one_in: int = HELD_OUT_ONE_IN) -> tuple[Rows
 
 
 def drop_overlap(train: Rows, validation: Rows, argument: str = "validation") -> Rows:
-    """Validation rows that are not training rows too, since those would inflate the score."""
-    hashes = row_hashes(validation)
-    shared = np.isin(hashes, row_hashes(train))
-    if not shared.any() or _repeats_by_nature(hashes):
+    """Validation rows that are not training rows too, since those would inflate the score.
+
+    Each training row cancels one, so a row that is common by nature, such as all zeros, stays common.
+    """
+    unseen = not_among(validation, train)
+    if len(unseen) == len(validation) or _repeats_by_nature(row_hashes(validation)):
         return validation
-    warn(f"{argument}: left out {shared.sum():,} of {len(shared):,} rows that the model also learns from")
-    return validation.take(~shared)
+    shared = len(validation) - len(unseen)
+    warn(f"{argument}: left out {shared:,} of {len(validation):,} rows that the model also learns from")
+    return unseen
 
 
 def not_among(rows: Rows, others: Rows) -> Rows:
