@@ -112,3 +112,11 @@ def test_a_clean_pool_is_trusted_however_few_rows_there_are(con, train, pool):
     for seed in range(5):
         rows = frame(train + pool, seed, classes=0)
         assert len(con.acquire(rows[train:], "linear", 20, train=rows[:train], label="y").fetchall()) == 20
+
+
+def test_dates_with_a_two_digit_year_are_not_guessed(shop, tmp_path):
+    for name, day in (("clear", "18.06.2024"), ("short", "18.06.24")):
+        frame(40, 5).assign(day=day).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert everything(shop, f"'{tmp_path}/clear.csv'") == 40
+    with pytest.raises(DamlError, match=r"short\.csv has dates with a two-digit year"):
+        everything(shop, f"'{tmp_path}/*.csv'")

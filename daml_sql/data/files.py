@@ -35,7 +35,21 @@ def read_files(con: DuckDBPyConnection, paths: list[str]) -> str:
     groups = [list(group) for _, group in groupby(sorted(files, key=_partition_columns), _partition_columns)]
     if len(groups) == 1 and all(map(_reader, patterns)):
         groups = [patterns]
-    return " UNION ALL BY NAME ".join(_scan(con, reader, group) for group in groups)
+    query = " UNION ALL BY NAME ".join(_scan(con, reader, group) for group in groups)
+    if reader == "csv" and any(type.id in ("date", "timestamp") for type in con.sql(query).types):
+        _refuse_short_years(con, files)
+    return query
+
+
+def _refuse_short_years(con: DuckDBPyConnection, files: list[str]) -> None:
+    """DuckDB reads 18.06.24 as the year 2018 without a word, though it is as likely a day in 2024."""
+    for file in files:
+        sniffed = f"SELECT concat_ws(' ', DateFormat, TimestampFormat) FROM sniff_csv({literal(file)}, comment := '')"
+        if "%y" in con.sql(sniffed).fetchall()[0][0]:
+            raise DamlError(
+                f"{file} has dates with a two-digit year, so the order of day, month and year is unknown. "
+                "Say which it is, as in read_csv(..., dateformat := '%d.%m.%y')"
+            )
 
 
 def with_filename(con: DuckDBPyConnection, query: str) -> str:
