@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from duckdb import DuckDBPyRelation
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from daml_sql.report import Report
 
 
-class Methods:
+class Methods(ABC):
     """A relation may be a name, a path, a query's text, or a pandas, Arrow or DuckDB object."""
 
     def acquire(self, pool: RelationLike, model: str, k: int, **options: Unpack[AcquireOptions]) -> DuckDBPyRelation:
@@ -92,5 +93,5 @@ class Methods:
         query = f"SELECT * FROM {function}({', '.join(arguments)})"
         return self._sql(Caller(sys._getframe(2)), query, "", [*positional, *options.values()])
 
-    def _sql(self, caller: Caller, query: Any, alias: str, params: object) -> DuckDBPyRelation:
-        raise NotImplementedError
+    @abstractmethod
+    def _sql(self, caller: Caller, query: Any, alias: str, params: object) -> DuckDBPyRelation: ...

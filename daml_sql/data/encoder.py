@@ -138,8 +138,10 @@ class Encoder:
     def matrix(self, batch: pa.Table | pa.RecordBatch) -> Array:
         """(rows, width), in column-major order."""
         x = np.zeros((self.width, len(batch)), np.float32)
-        for i, (feature, block) in enumerate(zip(self.features, self.layout, strict=True)):
-            feature.fill(_whole(batch[f"f{i}"]), x[block.start : block.stop])
+        with np.errstate(over="ignore", invalid="ignore"):
+            for i, (feature, block) in enumerate(zip(self.features, self.layout, strict=True)):
+                feature.fill(_whole(batch[f"f{i}"]), x[block.start : block.stop])
+        np.copyto(x, np.nan, where=np.isinf(x))
         return x.T
 
     def encode(self, batch: pa.Table | pa.RecordBatch) -> Rows:
@@ -183,4 +185,6 @@ def _widened(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    if not isinstance(values, pa.ChunkedArray):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which always copies

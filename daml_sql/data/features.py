@@ -66,10 +66,8 @@ class Scaled(Feature):
 
     def fill(self, values: pa.Array, out: Array) -> None:
         # The subtraction is in float64, so that a huge offset costs no precision.
-        with np.errstate(over="ignore", invalid="ignore"):
-            centred = self.numbers(values) - np.array(self.centre)[:, None]
-            np.multiply(centred, 1 / np.array(self.scale)[:, None], out=out, casting="same_kind")
-        np.copyto(out, np.nan, where=np.isinf(out))
+        centre, scale = np.array([self.centre, self.scale])[:, :, None]
+        np.multiply(self.numbers(values) - centre, 1 / scale, out=out, casting="same_kind")
 
 
 @dataclass(frozen=True)
