@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from daml_sql.data.pool import COPIES, KEY, Pool, repeated
+from daml_sql.data.pool import COPIES, KEY, Pool, Sample, repeated
 from daml_sql.errors import DamlError
 from daml_sql.options import MAX_CLUSTERS
 from daml_sql.rows import Array
@@ -25,12 +25,14 @@ class Strata:
     labelled: Array
 
     @classmethod
-    def count(cls, pool: Pool, column: str) -> "Strata":
+    def count(cls, pool: Pool, column: str, sample: Sample | None = None) -> "Strata":
         # As bytes, since a collation would merge names that the rows keep apart.
         source = f"encode({pool.columns[column].sql}::VARCHAR)"
+        limit = f"LIMIT {MAX_CLUSTERS + 1}"
+        counts = f"{source} AS name, count(*) AS n, count(*) FILTER ({pool.labelled}) AS known"
+        parts = pool.gather(lambda rows: f"SELECT {counts} FROM {rows} GROUP BY 1 {limit}", sample)
         found = pool.session.con.sql(
-            f"SELECT {source}, count(*), count(*) FILTER ({pool.labelled}) FROM {pool.columns.relation}"
-            f" GROUP BY 1 ORDER BY 1 NULLS LAST LIMIT {MAX_CLUSTERS + 1}"
+            f"SELECT name, sum(n), sum(known) FROM {parts} GROUP BY 1 ORDER BY 1 NULLS LAST {limit}"
         ).fetchall()
         if len(found) > MAX_CLUSTERS:
             raise DamlError(f"source {column!r} has more than {MAX_CLUSTERS:,} values, which is the limit")

@@ -18,9 +18,8 @@ from daml_sql.data.candidates import Candidates
 from daml_sql.data.encoder import Encoder, select_list
 from daml_sql.data.pool import KEY, Pool, Sample
 from daml_sql.data.spool import spool
-from daml_sql.errors import DamlError
+from daml_sql.data.strata import Strata
 from daml_sql.jobs.assigning import ASSIGNMENTS, Assigner, ByFeatures, BySource, assign_pool
-from daml_sql.options import MAX_CLUSTERS
 from daml_sql.prediction import batch_rows
 from daml_sql.rows import Array
 from daml_sql.store.clusterings import cluster_sizes, find_clusterings, save_clustering
@@ -39,18 +38,6 @@ class Clustering:
     pending: Callable[[], int] | None = None
 
 
-def list_sources(pool: Pool, sample: Sample, source: str) -> list[str | None]:
-    column = pool.columns[source]
-    # As bytes, since a collation would merge names that the rows keep apart.
-    name, limit = f"encode({column.sql}::VARCHAR)", f"LIMIT {MAX_CLUSTERS + 1}"
-    parts = pool.gather(lambda rows: f"SELECT DISTINCT {name} FROM {rows} {limit}", sample)
-    query = f"SELECT DISTINCT * FROM {parts} {limit}"
-    found = [None if name is None else name.decode() for (name,) in pool.session.con.sql(query).fetchall()]
-    if len(found) > MAX_CLUSTERS:
-        raise DamlError(f"source {column.name!r} has more than {MAX_CLUSTERS:,} values, which is the limit")
-    return sorted(found, key=lambda name: (name is None, name or ""))
-
-
 def cluster_pool(
     pool: Pool, candidates: Candidates, encoder: Encoder, source: str | None, name: str, count: Count
 ) -> Clustering:
@@ -58,7 +45,7 @@ def cluster_pool(
     session.progress("Clustering")
     assign: Assigner
     if source:
-        assign = BySource(list_sources(pool, sample, source))
+        assign = BySource(Strata.count(pool, source, sample).names)
         select = {"source": f"{pool.columns[source].sql}::VARCHAR"}
         name, clusters, total = "source", assign.assign(candidates.sources), len(assign.sources)
         made_by: object = assign.sources
