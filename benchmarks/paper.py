@@ -38,17 +38,20 @@ class Case:
     metric: str
     select: str
     unit: str | None = "file_row_number"  # None keeps the file's own `split`
+    params: dict[str, Any] | None = None
 
 
 HOUSE = "price AS y, strptime(date, '%Y%m%dT%H%M%S') AS sold, * EXCLUDE (price, date)"
 SPORTS = "activity AS y, * EXCLUDE (activity, subject, segment)"
+# A round grows a tree for each of 19 classes, and `as_ams` refits 400 times a run.
+QUICK_TREES = {"n_estimators": 30, "learning_rate": 0.3, "max_bin": 32}
 CASES = {
     "hr": Case("hr", "mlp", "auc", "target AS y, * EXCLUDE (target)"),
     "traffic": Case("traffic", "lstm", "rmse", f"target AS y, [{STEPS}] AS flows", None),
     "house_svm": Case("house_kc", "svm", "rmse", HOUSE),
     "house_xgboost": Case("house_kc", "xgboost", "rmse", HOUSE),
     "fashion": Case("fashion_mnist", "cnn", "auc", "label AS y, pixels"),
-    "sports": Case("sports_activities", "xgboost", "auc", SPORTS, "activity, subject, segment"),
+    "sports": Case("sports_activities", "xgboost", "auc", SPORTS, "activity, subject, segment", QUICK_TREES),
 }
 
 
@@ -75,6 +78,7 @@ def measure(folder: Path, case: Case, method: str, seed: int, rounds: int = ROUN
         # `auto` gets the same number of rows, and sets its own pace.
         pace = {} if method == "auto" else {"rounds": rounds, "batch_size": batch}
         options: Any = tables | pace | {"methods": [method], "seed": seed, "seeds": 1, "workers": 1}
+        options |= {"params": case.params} if case.params else {}
         began = time.process_time()
         compared = con.daml_compare("pool", case.estimator, rounds * batch, **options)
         [(rows, score, before)] = compared.select("rows, score, score_before").fetchall()

@@ -3,7 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from daml_sql.acquisition.shapley import shapley
+from daml_sql.acquisition.shapley import along_one_order, shapley
 
 
 def random_game(players):
@@ -35,6 +35,13 @@ def test_sampling_centres_on_the_exact_values_with_honest_errors():
         values.mean(axis=0), by_definition(game, 8), atol=4 * values.std(axis=0).max() / 200**0.5
     )
     np.testing.assert_allclose(np.sqrt((errors**2).mean(axis=0)), values.std(axis=0), rtol=0.2)
+
+
+def test_one_order_centres_on_the_exact_values_and_shares_out_the_whole_gain():
+    game, rng = random_game(6), np.random.default_rng(0)
+    values, exact = np.array([along_one_order(game, 6, rng) for _ in range(1000)]), by_definition(game, 6)
+    np.testing.assert_allclose(values.mean(axis=0), exact, atol=4 * values.std(axis=0).max() / 1000**0.5)
+    np.testing.assert_allclose(values.sum(axis=1), exact.sum())
 
 
 def test_one_sweep_of_a_large_game_asks_for_few_coalitions_in_one_batch():

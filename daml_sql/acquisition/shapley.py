@@ -34,6 +34,14 @@ def shapley(utility: Utility, players: int, rng: np.random.Generator, sweeps: in
     return Estimate(estimates.mean(axis=0), spread / len(drawn) ** 0.5)
 
 
+def along_one_order(utility: Utility, players: int, rng: np.random.Generator) -> Array:
+    """A rougher estimate from only 2 n coalitions: the players join in one random order, and in its reverse."""
+    places = rng.permutation(players)
+    joined = places < np.arange(players)[:, None]
+    worth, rest = np.split(utility(np.concatenate([joined, ~joined])), 2)
+    return np.diff(np.append(worth - rest, rest[0] - worth[0]))[places] / 2
+
+
 def _sweep(players: int, rng: np.random.Generator) -> Array:
     """Coalitions that hold every player at every size. Read backwards, they are their own complements."""
     blocks = [np.zeros((1, players), bool)]

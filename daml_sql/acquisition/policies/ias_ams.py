@@ -3,9 +3,10 @@
 import numpy as np
 
 from daml_sql.acquisition.drawing import apportion
+from daml_sql.acquisition.learners import Refitting
 from daml_sql.acquisition.policies.bandit import BanditPolicy
 from daml_sql.acquisition.scores import Standings, share_exploration, ucb_exploration
-from daml_sql.acquisition.shapley import shapley
+from daml_sql.acquisition.shapley import along_one_order, shapley
 from daml_sql.rows import Array
 
 # A score can be negative, and a share cannot: each is at least this part of the largest.
@@ -26,7 +27,12 @@ class IasAms(BanditPolicy):
             return self.gain(self.learner.coalition_scores(batch, coalitions[:, player_of_row]))
 
         rewards = np.full(problem.cluster_count, np.nan)
-        rewards[players] = shapley(utility, len(players), problem.rng).values if len(players) > 1 else gain
+        if len(players) == 1:
+            rewards[players] = gain
+        elif isinstance(self.learner, Refitting):  # each coalition costs a whole fit
+            rewards[players] = along_one_order(utility, len(players), problem.rng)
+        else:
+            rewards[players] = shapley(utility, len(players), problem.rng).values
         self.bandit.record(rewards)
         if not self.is_adaptive:
             return self.bandit.standings(rewards, ucb_exploration(self.bandit.visits, problem.settings.gamma))
