@@ -7,12 +7,14 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, Statement
 
-from daml_sql.calls.caller import Caller
+from daml_sql.calls.caller import run_as
 from daml_sql.errors import DamlError
 from daml_sql.functions import FUNCTIONS
 from daml_sql.methods import Methods
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
     from daml_sql.calls.dry_run import DryRun
     from daml_sql.calls.script import Script
 
-BUILT_IN_ESTIMATORS = ("xgboost", "linear", "svm", "mlp", "lstm", "cnn")
-
-_STEMS = ("daml", *(name for name in FUNCTIONS if not name.startswith("daml")))
 _BEGIN = re.compile(r"\s*(begin|start)\b(?![^;]*read\s+only)")
-_OUR_NAMES = re.compile(rf"(?:{'|'.join(FUNCTIONS)}|daml_score|daml)\b")
+_NAMES = (*FUNCTIONS, "daml_score", "daml")
+_STEMS = [name for name in _NAMES if not name.startswith("daml_")]
+# A pattern for each stem, as one that starts with fixed text is many times faster to search for.
+_OUR_NAMES = {stem: re.compile(rf"(?:{'|'.join(n for n in _NAMES if n.startswith(stem))})\b") for stem in _STEMS}
+# Methods that only read a result need none of the caller's variables.
+_FETCHES = ("fetch", "df", "to_arrow")
 
 
 def connect(
@@ -57,34 +61,34 @@ class Connection(Methods):
         self._turn = threading.RLock()
 
     def execute(self, query: str | Statement, parameters: object = None) -> Self:
-        caller = Caller(sys._getframe(1))
+        caller = sys._getframe(1)
         with self._turn:
-            if script := self._script(caller, query):
+            if _needs_a_look(query) and (script := self._script(caller, query)):
                 script.execute(parameters)
             else:
-                caller.run(self.duckdb.execute, query, parameters)
+                run_as(caller, partial(self.duckdb.execute, query, parameters))
         return self
 
     def executemany(self, query: str | Statement, parameters: Iterable[object] | None = None) -> Self:
-        caller = Caller(sys._getframe(1))
+        caller = sys._getframe(1)
         with self._turn:
-            if script := self._script(caller, query):
+            if _needs_a_look(query) and (script := self._script(caller, query)):
                 script.execute_many(parameters)
             else:
-                caller.run(self.duckdb.executemany, query, parameters)
+                run_as(caller, partial(self.duckdb.executemany, query, parameters))
         return self
 
     def sql(self, query: str | Statement, *, alias: str = "", params: object = None) -> DuckDBPyRelation:
         """As DuckDB's, except that a statement with a call runs now, once, and the relation holds its rows."""
-        return self._sql(Caller(sys._getframe(1)), query, alias, params)
+        return self._sql(sys._getframe(1), query, alias, params)
 
     query = from_query = sql
 
     def table(self, table_name: str) -> DuckDBPyRelation:
-        caller = Caller(sys._getframe(1))
+        caller = sys._getframe(1)
         if "daml." in table_name.lower() and (script := self._script(caller, f"FROM {table_name}")):
             return script.relation("", None)
-        return caller.run(self.duckdb.table, table_name)
+        return run_as(caller, partial(self.duckdb.table, table_name))
 
     def cursor(self) -> Connection:
         """Another connection to the same database, for another thread. It shares the registered estimators."""
@@ -104,12 +108,12 @@ class Connection(Methods):
 
     def register_estimator(self, name: str, estimator: object) -> None:
         """Let calls on this connection and its cursors use a scikit-learn, XGBoost or torch model by name."""
+        from daml_sql.models.estimators import BUILT_IN
+
         if not isinstance(name, str) or not name:
             raise DamlError(f"an estimator's name must be a string that is not empty, not {name!r}")
-        if name.lower() in BUILT_IN_ESTIMATORS:
-            raise DamlError(
-                f"{name} is a built-in estimator. Choose a name other than {', '.join(BUILT_IN_ESTIMATORS)}"
-            )
+        if name.lower() in BUILT_IN:
+            raise DamlError(f"{name} is a built-in estimator. Choose a name other than {', '.join(BUILT_IN)}")
         self._estimators[name.lower()] = estimator
 
     def __enter__(self) -> Self:
@@ -122,6 +126,9 @@ class Connection(Methods):
         if name == "duckdb":  # not set yet, as in a copy under way
             raise AttributeError(name)
         value = getattr(self.duckdb, name)
+        if name.startswith(_FETCHES):
+            setattr(self, name, value)  # so that the next look-up does not come here
+            return value
         return self._forwarded(value) if callable(value) else value
 
     def __dir__(self) -> list[str]:
@@ -129,18 +136,18 @@ class Connection(Methods):
 
     def _forwarded(self, method: Callable[..., Any]) -> Callable[..., Any]:
         def forward(*arguments: Any, **options: Any) -> Any:
-            result = Caller(sys._getframe(1)).run(method, *arguments, **options)
+            result = run_as(sys._getframe(1), partial(method, *arguments, **options))
             return self if result is self.duckdb else result
 
         return forward
 
-    def _sql(self, caller: Caller, query: str | Statement, alias: str, params: object) -> DuckDBPyRelation:
+    def _sql(self, caller: FrameType, query: str | Statement, alias: str, params: object) -> DuckDBPyRelation:
         with self._turn:
-            if script := self._script(caller, query):
+            if _needs_a_look(query) and (script := self._script(caller, query)):
                 return script.relation(alias, params)
-            return caller.run(self.duckdb.sql, query, alias=alias, params=params)
+            return run_as(caller, partial(self.duckdb.sql, query, alias=alias, params=params))
 
-    def _script(self, caller: Caller, query: str | Statement) -> Script | None:
+    def _script(self, caller: FrameType, query: str | Statement) -> Script | None:
         """None for SQL that goes to DuckDB as it is."""
         text = query.query if isinstance(query, Statement) else query
         if not isinstance(text, str):
@@ -151,10 +158,20 @@ class Connection(Methods):
 
             create_ahead(self.duckdb)
             self._has_begun = True
-        # Plain searches rule out most SQL several times faster than the pattern does.
-        if not (any(stem in lowered for stem in _STEMS) and _OUR_NAMES.search(lowered)):
+        if not any(names.search(lowered) for names in _OUR_NAMES.values()):
             return None
         from daml_sql.calls.script import read_script
         from daml_sql.calls.statement import Runner
 
         return read_script(Runner(self.duckdb, self._estimators, self._interrupted, self._dry_run), caller, text)
+
+
+def _needs_a_look(query: object) -> bool:
+    """False for most SQL, at the least cost: this is all that a plain statement pays for the search for calls."""
+    if not isinstance(query, str):
+        return True
+    lowered = query.lower()
+    for stem in _STEMS:
+        if stem in lowered and _OUR_NAMES[stem].search(lowered):
+            return True
+    return lowered.lstrip().startswith(("begin", "start"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 from duckdb import DuckDBPyRelation
 
-from daml_sql.calls.caller import Caller
 from daml_sql.options import (
     AcquireOptions,
     CompareOptions,
@@ -91,7 +91,7 @@ class Methods(ABC):
     def _call(self, function: str, /, *positional: Any, **options: Any) -> DuckDBPyRelation:
         arguments = ["?"] * len(positional) + [f"{identifier(name)} := ?" for name in options]
         query = f"SELECT * FROM {function}({', '.join(arguments)})"
-        return self._sql(Caller(sys._getframe(2)), query, "", [*positional, *options.values()])
+        return self._sql(sys._getframe(2), query, "", [*positional, *options.values()])
 
     @abstractmethod
-    def _sql(self, caller: Caller, query: Any, alias: str, params: object) -> DuckDBPyRelation: ...
+    def _sql(self, caller: FrameType, query: Any, alias: str, params: object) -> DuckDBPyRelation: ...

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import duckdb
 
@@ -50,12 +50,12 @@ class Session:
         if self.display is not None:
             self.display.show(step, done, total)
 
-    def temp_table(self, query: str, name: str | None = None) -> str:
-        """Store a query's rows until the call ends, and return the table's name."""
+    def temp_table(self, query: str, name: str | None = None, kind: Literal["TABLE", "VIEW"] = "TABLE") -> str:
+        """Store a query's rows, or as a view only the query, until the call ends, and return the name."""
         name = f"temp.main.{self.borrow_name() if name is None else identifier(name)}"
-        self.con.execute(f"CREATE TEMP TABLE {name} AS {query}")
+        self.con.execute(f"CREATE TEMP {kind} {name} AS {query}")
         # With `execute`, the drop would replace the result that the caller is about to fetch.
-        self.cleanup.callback(self.con.sql, f"DROP TABLE IF EXISTS {name}")
+        self.cleanup.callback(self.con.sql, f"DROP {kind} IF EXISTS {name}")
         return name
 
     def temp_view(self, rows: object, name: str | None = None) -> str:

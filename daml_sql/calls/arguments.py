@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from types import FrameType
 from typing import Any
 
 import duckdb
 
-from daml_sql.calls.caller import Caller
+from daml_sql.calls.caller import find_variable, run_as
 from daml_sql.calls.declarations import declarations, name_arguments
 from daml_sql.calls.find import Argument, Call, find_calls
 from daml_sql.calls.parameters import Parameters
@@ -29,7 +31,7 @@ class Binder:
     session: Session
     tokens: Tokens
     parameters: Parameters
-    caller: Caller
+    caller: FrameType
 
     def bind(self, call: Call, function: Function) -> Arguments:
         declared = declarations(function)
@@ -99,9 +101,9 @@ class Binder:
         probe = f"SELECT * FROM ({text})"
         # A syntax error in sql() would abort the caller's transaction. Here, or when binding, it does not.
         self.session.con.extract_statements(probe)
-        self.caller.run(self.session.con.sql, probe)
+        run_as(self.caller, partial(self.session.con.sql, probe))
         for name in sorted(names_in(query)):
-            variable = self.caller.variable(name)
+            variable = find_variable(self.caller, name)
             if holds_rows(variable) and self._reads_variable(probe, name):
                 expose(self.session, name, variable)
         return text
@@ -109,7 +111,7 @@ class Binder:
     def _reads_variable(self, query: str, name: str) -> bool:
         """It does not if the name is a column, a CTE or a table in the database."""
         try:
-            self.caller.hiding(name).run(self.session.con.sql, query)
+            run_as(self.caller, partial(self.session.con.sql, query), hidden=name)
         except duckdb.Error:
             return True
         return False

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from types import FrameType
 from typing import Any
 
 import duckdb
 
-from daml_sql.calls.caller import Caller
+from daml_sql.calls.caller import run_as
 from daml_sql.calls.find import find_calls
 from daml_sql.calls.state_names import locate_state_tables, state_names
 from daml_sql.calls.statement import Finish, Runner
@@ -20,7 +22,7 @@ from daml_sql.quoting import identifier, literal
 _WRITING = ("INSERT", "UPDATE", "DELETE", "MERGE_INTO", "CREATE", "COPY")
 
 
-def read_script(runner: Runner, caller: Caller, text: str) -> Script | None:
+def read_script(runner: Runner, caller: FrameType, text: str) -> Script | None:
     """None if the names in the text turn out not to be calls or state tables."""
     try:
         tokens = Tokens(text)
@@ -34,7 +36,7 @@ def read_script(runner: Runner, caller: Caller, text: str) -> Script | None:
 @dataclass(frozen=True)
 class Script:
     runner: Runner
-    caller: Caller
+    caller: FrameType
     statements: list[duckdb.Statement]
 
     def execute(self, parameters: object) -> None:
@@ -54,7 +56,7 @@ class Script:
         con = self.runner.con
 
         def lazily(text: str, values: Any) -> duckdb.DuckDBPyRelation:
-            return self.caller.run(con.sql, text, alias=alias, params=values)
+            return run_as(self.caller, partial(con.sql, text, alias=alias, params=values))
 
         return self._run(self.statements[-1], parameters, lazily, lambda *query: lazily(*query).materialize())
 
@@ -68,10 +70,10 @@ class Script:
         con.abort()  # execute() discards the unread rest of an earlier result
 
         def execute(text: str, values: Any) -> None:
-            self.caller.run(con.execute, text, values)
+            run_as(self.caller, partial(con.execute, text, values))
 
         def hold(text: str, values: Any) -> tuple[duckdb.DuckDBPyRelation, list[str]]:
-            relation = self.caller.run(con.sql, text, params=values)
+            relation = run_as(self.caller, partial(con.sql, text, params=values))
             return relation.materialize(), relation.columns
 
         # A result that is still being read would keep the transaction from ending, so its rows are held instead.

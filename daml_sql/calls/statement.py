@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from threading import Event
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from daml_sql.calls.arguments import Binder
-from daml_sql.calls.caller import Caller
 from daml_sql.calls.destination import keeps_existing_table, refuse_stored_calls, written_table
 from daml_sql.calls.find import SCORE, Call
 from daml_sql.calls.imports import import_ahead_of_threads
@@ -45,7 +45,7 @@ class Runner:
     interrupted: Event
     dry_run: DryRun | None
 
-    def run(self, tokens: Tokens, calls: list[Call], given: Any, caller: Caller, finish: Finish) -> Any:
+    def run(self, tokens: Tokens, calls: list[Call], given: Any, caller: FrameType, finish: Finish) -> Any:
         refuse_stored_calls(tokens, calls[0].name)
         if max(call.depth for call in calls) >= MAX_NESTING:
             raise DamlError(f"calls nest at most {MAX_NESTING} deep. Store the inner results in tables")
@@ -75,7 +75,7 @@ class Runner:
                     is_stored = FUNCTIONS[call.name].stores_its_rows and not call.described
                     if is_stored:
                         binder.session.cleanup.enter_context(closing(scratch.pop_all()))
-                    table = _store(binder.session, query, "VIEW" if is_stored else "TABLE")
+                    table = binder.session.temp_table(query, kind="VIEW" if is_stored else "TABLE")
                 _splice(binder.tokens, call, table)
         values = binder.parameters.remaining()
         try:
@@ -117,14 +117,6 @@ class Runner:
 def _is_whole_statement(tokens: Tokens, call: Call) -> bool:
     before = [token.word for token in tokens[: call.start]]
     return before in (["call"], ["from"], ["select", "*", "from"]) and all(t.word == ";" for t in tokens[call.stop :])
-
-
-def _store(session: Session, query: str, kind: str) -> str:
-    """Keep a call's rows until the statement ends."""
-    table = f"temp.main.{session.borrow_name()}"
-    session.con.execute(f"CREATE TEMP {kind} {table} AS {query}")
-    session.cleanup.callback(session.con.sql, f"DROP {kind} IF EXISTS {table}")
-    return table
 
 
 def _splice(tokens: Tokens, call: Call, table: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from daml_sql.connection import BUILT_IN_ESTIMATORS
+from daml_sql.models.estimators import BUILT_IN
 from daml_sql.store.history import Record
 
 METRIC_NAMES = {"auc": "AUC", "log_loss": "Log loss", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -56,7 +56,7 @@ def _scoring(run: Record) -> tuple[str, bool]:
     model = "the model's head, updated online"
     if run["method"] in ALWAYS_RETRAINED or not run["options"].get("online"):
         model = "a retrained model"
-    elif run["estimator"] not in BUILT_IN_ESTIMATORS:
+    elif run["estimator"] not in BUILT_IN:
         model += " (or of a retrained model, if it has no linear head)"
     if run["method"] in UNSTEERED:
         return f"Scores are of {model}, on the validation rows.", True

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import weakref
 
 import duckdb
 import pandas as pd
@@ -18,6 +19,26 @@ def test_duckdbs_methods_chain_on_the_wrapper(con):
     assert con.executemany("INSERT INTO pool VALUES (?, 0)", [[10], [11]]).rowcount == 2
     assert con.execute(con.extract_statements("FROM acquire(f, 'm', 1)")[0]).df().equals(frame[:1])
     assert {name for name in dir(con.duckdb) if not name.startswith("_")} <= set(dir(con))
+
+
+@pytest.mark.parametrize("method", ["execute", "sql"])
+def test_plain_sql_finds_a_local_frame_before_a_global_one(con, method):
+    outer, inner = pd.DataFrame({"a": [1]}), pd.DataFrame({"a": [2]})
+    statement = f"con.{method}('FROM rows').fetchall()"
+    variables = {"con": con, "rows": outer, "inner": inner}
+    assert eval(statement, variables) == eval(f"(lambda: {statement})()", variables) == [(1,)]
+    assert (
+        eval(f"(lambda rows: {statement})(inner)", variables) == eval(statement, variables, {"rows": inner}) == [(2,)]
+    )
+
+
+def test_plain_sql_keeps_no_deleted_variable_alive(con):
+    frame = pd.DataFrame({"a": [1]})
+    alive = weakref.ref(frame)
+    con.execute("FROM pool").fetchall()
+    con.sql("FROM pool").fetchall()
+    del frame
+    assert alive() is None
 
 
 def test_with_closes(con):
