@@ -52,6 +52,7 @@ class PoolOptions(ModelOptions, total=False):
 class LoopOptions(PoolOptions, total=False):
     clusters: Annotated[int | Literal["auto"], Option("How many clusters.", 10, low=1, high=MAX_CLUSTERS)]
     clusterer: Annotated[str, Option("`gmm`, `kmeans`, `dbscan`, `meanshift` or `none`.", "gmm")]
+    assignments_folder: Annotated[str, Option("A shared folder or URL where Ray's tasks leave assignments as Parquet.")]
     batch_size: Annotated[int, Option("Rows per round. Default: it follows from `k`.", low=1)]
     rounds: Annotated[int, Option("The most rounds to run. Default: until `k` rows are kept or progress stops.", low=1)]
     online: Annotated[bool, Option("Update the model with FTRL each round instead of retraining it.", True)]

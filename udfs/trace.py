@@ -5,6 +5,7 @@ from daml_sql.data.files import named_by_file
 from daml_sql.data.pool import KEY, row_key
 from daml_sql.errors import DamlError
 from daml_sql.session import Arguments, Session
+from daml_sql.store.assignments import read_assignments
 from daml_sql.store.history import find_run
 
 ADDED = {"row_key": "BIGINT", "cluster": "INTEGER", "round": "INTEGER", "acquired": "BOOLEAN"}
@@ -33,8 +34,8 @@ def run(session: Session, arguments: Arguments) -> str:
         f" FROM {state.readable('samples')} WHERE run_id = {run_id} GROUP BY row_key"
     )
     clusters = (
-        f"(SELECT row_key AS {KEY}, min(cluster) AS daml__cluster FROM {state.readable('assignments')}"
-        f" WHERE clustering_id = {found['clustering_id'] or 'NULL'} GROUP BY row_key)"
+        f"(SELECT row_key AS {KEY}, min(cluster) AS daml__cluster"
+        f" FROM {read_assignments(state, found['clustering_id'])} GROUP BY row_key)"
     )
     known = f"(SELECT {KEY} FROM {drawn} UNION ALL SELECT {KEY} FROM {clusters})"
     if not session.con.sql(f"SELECT 1 FROM {keyed} SEMI JOIN {known} USING ({KEY}) LIMIT 1").fetchall():

@@ -16,9 +16,13 @@ from daml_sql.session import Relation, Session
 
 @dataclass(frozen=True)
 class Shard:
-    """`rows` can follow FROM. The rest is what a reader needs to see those rows as the caller would."""
+    """`rows` can follow FROM, and is part of a scan of `paths`.
+
+    The rest is what a reader needs to see those rows as the caller would.
+    """
 
     rows: str
+    paths: tuple[str, ...]
     version: str
     settings: dict[str, str]
     folder: Path
@@ -47,13 +51,14 @@ def split_scan(session: Session, relation: Relation, parts: int) -> list[Shard]:
     settings = dict(session.con.sql(f"SELECT name, value FROM duckdb_settings() WHERE name IN ({names})").fetchall())
     shards = []
     for scan in scans:
-        paths = scan.args["from_"].this.this.expressions[0].sql("duckdb")
-        count = min(parts, session.con.sql(f"SELECT count(*) FROM glob({paths})").fetchall()[0][0])
+        paths = scan.args["from_"].this.this.expressions[0]
+        count = min(parts, session.con.sql(f"SELECT count(*) FROM glob({paths.sql('duckdb')})").fetchall()[0][0])
+        patterns = tuple(path.name for path in paths.find_all(exp.Literal))
         for part in range(count):
             # Every scan stays in the query, so that each shard has the columns and types of the whole.
             kept = [each.where(f"file_index % {count} = {part}" if each is scan else "false") for each in scans]
             rows = " UNION ALL BY NAME ".join(each.sql("duckdb") for each in kept)
-            shards.append(Shard(f"({rows})", duckdb.__version__, settings, Path.cwd()))
+            shards.append(Shard(f"({rows})", patterns, duckdb.__version__, settings, Path.cwd()))
     return shards
 
 

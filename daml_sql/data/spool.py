@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,13 +16,14 @@ def read_batches(session: Session, query: str, rows: int) -> pa.RecordBatchReade
 
 
 def spool(session: Session, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
-    """A view of the batches that can be read once, in order.
+    """A view of the batches that can be read once, in order."""
+    return session.temp_view(set_aside(session.cleanup, schema, batches))
 
-    A connection cannot write while it streams a result, so they wait in a temporary file.
-    """
-    path = str(Path(session.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="daml-"))) / "spool.arrows")
+
+def set_aside(cleanup: ExitStack, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.RecordBatchReader:
+    """A connection cannot write while it streams a result, so the batches wait in a temporary file."""
+    path = str(Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="daml-"))) / "spool.arrows")
     with pa.OSFile(path, "wb") as sink, pa.ipc.new_stream(sink, schema) as stream:
         for batch in batches:
             stream.write_batch(batch)
-    source = session.cleanup.enter_context(pa.OSFile(path))
-    return session.temp_view(pa.ipc.open_stream(source))
+    return pa.ipc.open_stream(cleanup.enter_context(pa.OSFile(path)))

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
 import duckdb
 import numpy as np
-import pyarrow as pa
 
 from daml_sql.acquisition.clusterers.base import Count, fit_clusterer
 from daml_sql.acquisition.geometry import FIT_ROWS
 from daml_sql.data.candidates import Candidates
 from daml_sql.data.encoder import Encoder, select_list
 from daml_sql.data.pool import KEY, Pool, Sample
-from daml_sql.data.spool import spool
 from daml_sql.data.strata import Strata
-from daml_sql.jobs.assigning import ASSIGNMENTS, Assigner, ByFeatures, BySource, assign_pool
+from daml_sql.errors import warn
+from daml_sql.jobs.assigning import Assigner, ByFeatures, BySource, Pass, assign_pool
 from daml_sql.prediction import batch_rows
 from daml_sql.rows import Array
-from daml_sql.store.clusterings import cluster_sizes, find_clusterings, save_clustering
+from daml_sql.store.assignments import lost_files
+from daml_sql.store.clusterings import cluster_sizes, find_clusterings, mend_clustering, save_clustering
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,18 @@ class Clustering:
 
 
 def cluster_pool(
-    pool: Pool, candidates: Candidates, encoder: Encoder, source: str | None, name: str, count: Count
+    pool: Pool,
+    candidates: Candidates,
+    encoder: Encoder,
+    source: str | None,
+    name: str,
+    count: Count,
+    folder: str | None,
 ) -> Clustering:
     session, sample = pool.session, candidates.sample
     session.progress("Clustering")
+    if folder is not None and not pool.shards:
+        warn("assignments_folder is not used, as it applies only to a Parquet pool that Ray splits")
     assign: Assigner
     if source:
         assign = BySource(Strata.count(pool, source, sample).names)
@@ -57,7 +65,8 @@ def cluster_pool(
         # What the clusterer did is part of the recipe, so that no library upgrade can make a stored one stale.
         made_by = [[vars(feature) for feature in encoder.features], count, pool.seed, clusters[base].tolist()]
     recipe = _digest([name, made_by, total, pool.rows, pool.key and pool.key.name.lower(), source and source.lower()])
-    store = cache(partial(_find_or_store, pool, sample, select, assign, batch_rows(encoder), total, name, recipe))
+    work = Pass(assign, total, batch_rows(encoder))
+    store = cache(partial(_find_or_store, pool, sample, select, work, name, recipe, folder))
     if sample.is_whole_pool:
         return Clustering(store(), clusters, cluster_sizes(session, store()))
     shares = np.bincount(clusters[candidates.is_base], minlength=total) / candidates.is_base.sum()
@@ -65,7 +74,7 @@ def cluster_pool(
 
 
 def _find_or_store(
-    pool: Pool, sample: Sample, select: dict[str, str], assign: Assigner, batch: int, total: int, name: str, recipe: str
+    pool: Pool, sample: Sample, select: dict[str, str], work: Pass, name: str, recipe: str, folder: str | None
 ) -> int:
     session = pool.session
     # Without a key, the row key is a hash of the whole row already.
@@ -74,23 +83,16 @@ def _find_or_store(
         session.progress("Checking that the pool is unchanged")
         sums = pool.gather(lambda rows: f"SELECT sum({content}) AS total FROM {rows}", sample)
         [(fingerprint,)] = session.con.sql(f"SELECT sum(total) FROM {sums}").fetchall()
-        if clustering_id := known.get(_fingerprint(fingerprint)):
+        clustering_id = known.get(_fingerprint(fingerprint))
+        if clustering_id and not lost_files(session.state, clustering_id):
             return clustering_id
     columns = select_list(select | {"row_key": KEY, "content": content})
-    batches = assign_pool(pool, sample, lambda rows: f"SELECT {columns} FROM {rows}", assign, batch)
-    sizes, fingerprint = np.zeros(total, np.int64), 0
-
-    def assignments() -> Iterator[pa.RecordBatch]:
-        nonlocal sizes, fingerprint
-        for assigned, checksum in batches:
-            sizes, fingerprint = sizes + np.bincount(assigned["cluster"], minlength=total), fingerprint + checksum
-            session.progress("Assigning rows to clusters", sizes.sum(), pool.rows)
-            yield assigned
-
-    spooled = spool(session, ASSIGNMENTS, assignments())
-    about = {"clusterer": name, "recipe": recipe, "pool_fingerprint": _fingerprint(fingerprint)}
-    sources = assign.sources if isinstance(assign, BySource) else None
-    return save_clustering(session, about, sizes, sources, spooled)
+    assignments, tally = assign_pool(pool, sample, lambda rows: f"SELECT {columns} FROM {rows}", work, folder)
+    about = {"clusterer": name, "recipe": recipe, "pool_fingerprint": _fingerprint(tally.checksum)}
+    if (lost := known.get(about["pool_fingerprint"])) and mend_clustering(session, lost, assignments):
+        return lost
+    sources = work.assign.sources if isinstance(work.assign, BySource) else None
+    return save_clustering(session, about, tally.sizes, sources, assignments)
 
 
 def _digest(recipe: object) -> str:

@@ -139,7 +139,8 @@ class Setup:
         if not (wanted or self.source) or not len(candidates.rows):
             return Clustering(None, np.zeros(len(candidates.rows), int), np.array([self.pool.rows]))
         name, count = arguments.get("clusterer"), arguments.get("clusters")
-        return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10)
+        folder = arguments.get("assignments_folder")
+        return cluster_pool(self.pool, candidates, self.encoder, self.source, name or "gmm", count or 10, folder)
 
     def problem(self, clustering: Clustering, **switches: bool) -> tuple[Problem, Array]:
         """The problem, and for each of its candidates the position in `self.candidates`."""

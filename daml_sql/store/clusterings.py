@@ -1,4 +1,4 @@
-"""Clusterings, and the cluster of every pool row."""
+"""Clusterings and their clusters."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,13 @@ import pyarrow as pa
 from daml_sql.rows import Array
 from daml_sql.session import Session
 from daml_sql.store.append import append, append_one
+from daml_sql.store.assignments import Assignments, delete_assignments, files_of, read_assignments, save_assignments
 
 
 def find_clusterings(session: Session, recipe: str) -> dict[str, int]:
-    """The clusterings made in this way, by the fingerprint of their pool."""
+    """The clusterings made in this way, by the fingerprint of their pool. Of two for one pool, the later."""
     query = f"SELECT pool_fingerprint, clustering_id FROM {session.state.readable('clusterings')} WHERE recipe = ?"
-    return dict(session.con.execute(query, [recipe]).fetchall())
+    return dict(session.con.execute(f"{query} ORDER BY clustering_id", [recipe]).fetchall())
 
 
 def cluster_sizes(session: Session, clustering_id: int) -> Array:
@@ -25,8 +26,8 @@ def stored_clusters(session: Session, clustering_id: int, keys: Array) -> Array:
     """The cluster of each key, or -1 where the clustering has no such row."""
     wanted = session.temp_view(pa.table({"position": np.arange(len(keys)), "row_key": keys}))
     found = session.con.sql(
-        f"SELECT position, min(cluster) AS cluster FROM {session.state.readable('assignments')}"
-        f" JOIN {wanted} USING (row_key) WHERE clustering_id = {clustering_id:d} GROUP BY position"
+        f"SELECT position, min(cluster) AS cluster FROM {read_assignments(session.state, clustering_id)}"
+        f" JOIN {wanted} USING (row_key) GROUP BY position"
     ).to_arrow_table()
     clusters = np.full(len(keys), -1)
     clusters[found["position"].to_numpy()] = found["cluster"].to_numpy()
@@ -34,14 +35,27 @@ def stored_clusters(session: Session, clustering_id: int, keys: Array) -> Array:
 
 
 def save_clustering(
-    session: Session, about: dict[str, str], sizes: Array, sources: Sequence[str | None] | None, assignments: str
+    session: Session,
+    about: dict[str, str],
+    sizes: Array,
+    sources: Sequence[str | None] | None,
+    assignments: Assignments,
 ) -> int:
-    """`assignments` is a relation of `row_key` and `cluster`."""
     clustering_id = session.state.next_id("clustering")
     append_one(session, "clusterings", {"clustering_id": clustering_id, **about})
     names = pa.array(sources or [None] * len(sizes), pa.string())
     clusters = pa.table({"cluster": np.arange(len(sizes)), "rows": sizes, "source": names})
     append(session, "clusters", clusters, clustering_id=clustering_id)
-    target = session.state.writable("assignments")
-    session.con.execute(f"INSERT INTO {target} SELECT {clustering_id:d}, row_key, cluster FROM {assignments}")
+    save_assignments(session, clustering_id, assignments)
     return clustering_id
+
+
+def mend_clustering(session: Session, clustering_id: int, assignments: Assignments) -> bool:
+    """Put these in place of its lost files, so that its runs are whole again. A read-only one cannot be mended."""
+    if not files_of(session.state, clustering_id):
+        return False
+    delete_assignments(session, f"{clustering_id:d}")
+    if files_of(session.state, clustering_id):
+        return False
+    save_assignments(session, clustering_id, assignments)
+    return True

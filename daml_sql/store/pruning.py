@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from daml_sql.errors import DamlError
 from daml_sql.session import Session
+from daml_sql.store.assignments import delete_assignments
 
 
 def prune(session: Session, keep: int, days: float) -> dict[str, int]:
@@ -37,5 +38,8 @@ def tables_of(owner: str) -> list[str]:
 def _delete(session: Session, owner: str, ids: str) -> int:
     for table in tables_of(owner):
         session.progress(f"Deleting from {table}")
-        session.con.execute(f"DELETE FROM {session.state.writable(table)} WHERE {owner}_id IN (FROM {ids})")
+        if table == "assignments":
+            delete_assignments(session, f"FROM {ids}")
+        else:
+            session.con.execute(f"DELETE FROM {session.state.writable(table)} WHERE {owner}_id IN (FROM {ids})")
     return session.con.sql(f"SELECT count(*) FROM {ids}").fetchall()[0][0]

@@ -37,9 +37,25 @@ class State:
     schema: str = "daml"  # where new rows go; on a read-only database, `daml` holds views over the old and the new
     model_catalog: str | None = None  # the current database, when the statement writes to another
     written: bool = False
+    beneath: str | None = None  # the read-only database that holds the old rows
+
+    @property
+    def homes(self) -> list[tuple[str, str]]:
+        """The catalog and schema of each set of tables, the writable one first."""
+        return [(self.catalog, self.schema), *([(self.beneath, "daml")] if self.beneath else [])]
 
     def create(self) -> None:
         self.con.execute(_script("schema.sql", self.catalog, self.schema) + _views(self.con, self.catalog))
+
+    def alter(self, script: str, **parts: str) -> None:
+        """Run a script that changes tables or views. Unlike rows, two transactions cannot both change those."""
+        self.written = True
+        try:
+            self.con.execute(_views(self.con, self.catalog, script, self.schema, **parts))
+        except duckdb.TransactionException as error:
+            raise DamlError(
+                f"another transaction has changed the state's views since this one began; run this again ({error})"
+            ) from error
 
     def readable(self, table: str) -> str:
         """What to put after FROM to read a state table."""
@@ -157,7 +173,7 @@ def _open(con: duckdb.DuckDBPyConnection, database: _Database, stores: bool) -> 
     if not database.writable or not (stores or database.has_state):
         if not _has_format(con, database.overlay):
             _create_overlay(con, database)
-        return State(con, database.overlay, "new")
+        return State(con, database.overlay, "new", beneath=database.name if database.has_state else None)
     state = State(con, database.name)
     if database.has_state:
         return state
@@ -189,7 +205,9 @@ def _create_overlay(con: duckdb.DuckDBPyConnection, database: _Database) -> None
         for table in re.findall(r"CREATE TABLE \S+\.(\w+)", schema):
             old = database.has_state and table != "format"
             stored = f"FROM {identifier(database.name, 'daml', table)} UNION ALL" if old else ""
-            views.append(f"CREATE VIEW {overlay}.daml.{table} AS {stored} FROM {overlay}.new.{table};")
+            # Not bound now, as stored assignments may be in files that are gone.
+            view = f"CREATE VIEW {overlay}.daml.{table} WITH (defer_binding)"
+            views.append(f"{view} AS {stored} FROM {overlay}.new.{table};")
         for sequence in _SEQUENCES if database.has_state else ():
             stored = identifier(database.name, "daml", f"{sequence}s")
             start = side.execute(f"SELECT coalesce(max({sequence}_id), 0) + 1 FROM {stored}").fetchall()[0][0]
@@ -197,14 +215,19 @@ def _create_overlay(con: duckdb.DuckDBPyConnection, database: _Database) -> None
         side.execute(f"BEGIN; {schema} {' '.join(views)} {_views(side, overlay)}; COMMIT")
 
 
-def _views(con: duckdb.DuckDBPyConnection, catalog: str) -> str:
-    script = _script("views.sql", catalog, "daml")
-    if _find(con, "daml") is None:
-        return script
-    # DuckDB drops the catalog from the names in a view, and `daml.runs` is ambiguous beside a database named daml.
-    return re.sub(rf"(FROM|JOIN) {re.escape(identifier(catalog, 'daml'))}\.", r"\1 ", script)
+def _views(
+    con: duckdb.DuckDBPyConnection, catalog: str, name: str = "views.sql", schema: str = "daml", **parts: str
+) -> str:
+    text = _text(name)
+    if _find(con, "daml") is not None:
+        # DuckDB drops the catalog from the names in a view, and `daml.runs` is ambiguous beside a database named daml.
+        text = re.sub(r"(FROM|JOIN) \$\{daml\}\.", r"\1 ", text)
+    return Template(text).substitute(parts, daml=identifier(catalog, schema))
 
 
 def _script(name: str, catalog: str, schema: str) -> str:
-    text = (files("daml_sql.sql") / name).read_text(encoding="utf-8")
-    return Template(text).substitute(daml=identifier(catalog, schema))
+    return Template(_text(name)).substitute(daml=identifier(catalog, schema))
+
+
+def _text(name: str) -> str:
+    return (files("daml_sql.sql") / name).read_text(encoding="utf-8")
