@@ -70,6 +70,46 @@ def test_late_decimals_and_late_json_keys_survive(shop, tmp_path):
     assert everything(shop, "'1.jsonl'", "SELECT sum(late) FROM {}") == [(7,)]
 
 
+def test_a_folder_needs_no_slash_but_a_table_or_variable_of_its_name_comes_first(lake):
+    count = (
+        "SELECT count(*), count(DISTINCT filename) FROM acquire('lake', 'm', 1, method := 'all', source := 'filename')"
+    )
+    assert one(lake, count) == (1000, 3)
+    predict = "len(con.predict('m', 'lake'))"
+    assert eval(predict, {"con": lake, "lake": "not rows"}) == 1000
+    assert eval(predict, {"con": lake, "lake": lake.table("val").df()}) == 200
+    lake.execute("CREATE TABLE lake AS FROM train")
+    assert len(lake.predict("m", "lake")) == 60
+
+
+def test_booleans_with_spaces_around_them_read_as_in_the_clean_file(shop):
+    rows = 'SELECT a, if(b > 1, NULL, b > 0) AS "b (from) > 0", colour, y = 1 AS y FROM {}'
+    results = []
+    for pad in ("", " "):
+        for name in ("train", "pool"):
+            write(shop, rows.format(name), file := Path(f"{name}.csv"))
+            file.write_text(file.read_text().replace(",true", f",{pad}true").replace(",false", f",{pad}false{pad}"))
+        shop.create_model("n", train="train.csv", label="y", estimator="linear")
+        acquired = shop.acquire("pool.csv", "n", 10, source="filename")
+        results.append((acquired.types, acquired.fetchall(), shop.predict("n", "pool.csv").fetchall()))
+    assert results[0] == results[1]
+
+
+def test_text_that_is_only_at_first_like_booleans_stays_text(shop):
+    rows = "SELECT * EXCLUDE id, if(range = 1 AND id = 999, 'maybe', ' true') AS note FROM range(2), pool ORDER BY note"
+    write(shop, rows, "pool.csv")
+    assert set(column(shop, "SELECT note FROM daml_predict('m', 'pool.csv')")) == {" true", "maybe"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("options", ["", ", source := 'filename'"])
+def test_the_file_that_makes_a_column_text_is_named(shop, suffix, options):
+    write(shop, "FROM pool WHERE id < 500", f"lake/good.{suffix}")
+    write(shop, "SELECT * REPLACE (if(id = 700, 'n/a', a::VARCHAR) AS a) FROM pool", f"lake/odd.{suffix}")
+    with pytest.raises(DamlError, match=rf"'a' is VARCHAR in pool .* In lake/odd.{suffix} it holds 'n/a'"):
+        shop.execute(f"FROM acquire('lake/*.{suffix}', 'm', 5{options})")
+
+
 def test_paths_that_cannot_be_read_say_why(lake):
     with pytest.raises(DamlError, match="no file matches 'sea/"):
         everything(lake, "'sea/*.parquet'")

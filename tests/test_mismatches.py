@@ -1,5 +1,6 @@
 """Tables that do not quite fit each other give the right result, or a message that names the cause."""
 
+import pandas as pd
 import pytest
 from planted import column, create, frame, one
 
@@ -42,7 +43,7 @@ def test_owned_rows_that_the_model_has_already_count_once(shop):
 def test_yes_and_no_may_be_text_in_one_table_and_boolean_in_another(con, text_in):
     for name, rows in (("train", frame(60, 1)), ("pool", frame(100, 2))):
         rows = rows.assign(y=rows.y == 1, c=rows.c > 0)
-        spelt = {flag: rows[flag].map({True: "Yes", False: "No"}) for flag in ("y", "c")}
+        spelt = {flag: rows[flag].map({True: "Yes", False: " No"}) for flag in ("y", "c")}
         create(con, **{name: rows.assign(**spelt) if name == text_in else rows})
     con.create_model("m", train="train", label="y", estimator="linear")
     assert dict(con.evaluate("m", "pool").fetchall())["auc"] > 0.85
@@ -65,6 +66,53 @@ def test_numbers_as_text_stay_numbers_among_many_markers_and_refuse_other_spelli
     for query in ("FROM daml_predict('t', (SELECT '1,25' AS a))", "SELECT daml_score('t', {'a': '$1.25'})"):
         with pytest.raises(DamlError, match="'a' holds a number in another spelling"):
             shop.execute(query)
+
+
+DAYS = {
+    "dates": "DATE '2024-01-01' + id::INTEGER",
+    "serials": "45292 + id",
+    "dates as text": "if(id = 5, 'NA', (DATE '2024-01-01' + id::INTEGER)::VARCHAR)",
+    "serials as text": "if(id = 5, 'NA', (45292 + id)::VARCHAR)",
+}
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "message"),
+    [
+        ("dates", "serials", "'day' is BIGINT in .* but DATE in train.*serial number"),
+        ("serials", "dates", "'day' is DATE in .* but BIGINT in train.*serial number"),
+        ("dates", "serials as text", "'day' is VARCHAR in .* but DATE in train"),
+        ("serials as text", "dates", "'day' is DATE in .* but VARCHAR in train"),
+        ("serials as text", "dates as text", "'day' holds the date 202.*, but is read as numbers in train"),
+    ],
+)
+def test_dates_and_serial_numbers_do_not_pass_for_each_other(shop, trained, given, message):
+    train, other = (f"SELECT {DAYS[kind]} AS day, a, y FROM pool" for kind in (trained, given))
+    train, other = f"{train} WHERE id < 900", f"{other} WHERE id >= 900"
+    shop.create_model("t", train=train, label="y", estimator="linear")
+    for query in (
+        f"FROM acquire(({other}), 't', 5)",
+        f"FROM daml_create_model('u', train := ({train}), validation := ({other}), label := 'y')",
+    ):
+        with pytest.raises(DamlError, match=message):
+            shop.execute(query)
+    with pytest.raises(DamlError, match=r"daml_score: column 'day' .* in train"):
+        shop.execute(f"SELECT daml_score('t', r) FROM ({other}) r")
+
+
+def test_a_pandas_column_that_duckdb_cannot_read_is_named(shop):
+    rows = frame(60, 1)
+    for odd in (pd.cut(rows.a, 3), pd.period_range("2024-01", periods=60, freq="M")):
+        mine = rows.assign(colour=rows.colour.astype("category"), band=odd)
+        for train in (mine, "mine", "FROM mine"):
+            with pytest.raises(DamlError, match=r"argument train: column 'band' has the pandas type (interval|period)"):
+                shop.create_model("t", train=train, label="y")
+
+
+@pytest.mark.parametrize("params", ["{'n_estimators': 0}", "{'num_boost_round': -1}", "{'n_estimators': 1.5}"])
+def test_xgboost_needs_a_whole_number_of_trees(shop, params):
+    with pytest.raises(DamlError, match="params: n_estimators must be a whole number of at least 1"):
+        shop.execute(f"FROM acquire(pool, 'xgboost', 5, train := train, label := 'y', params := {params})")
 
 
 def test_score_checks_types_as_predict_does(shop):

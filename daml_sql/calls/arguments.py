@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from daml_sql.calls.caller import find_variable, run_as
 from daml_sql.calls.declarations import declarations, name_arguments
 from daml_sql.calls.find import Argument, Call, find_calls
 from daml_sql.calls.parameters import Parameters
-from daml_sql.calls.relations import expose, holds_rows, query_for
+from daml_sql.calls.relations import expose, holds_rows, naming_unread_columns, query_for
 from daml_sql.calls.scope import with_ctes
 from daml_sql.calls.tokens import QUERY_STARTS, Token, Tokens, dotted_name, names_in
 from daml_sql.errors import DamlError
@@ -77,12 +78,20 @@ class Binder:
         value = self.scalar(argument)
         if value is None:
             return None
+        try:
+            return Relation(self._query_for(argument, value, with_filename), name)
+        except (duckdb.CatalogException, duckdb.InvalidInputException):  # no table or DataFrame has that name
+            if not (isinstance(value, str) and value.isidentifier() and os.path.isdir(value)):
+                raise
+        return Relation(self._query_for(argument, f"{value}/", with_filename), name)
+
+    def _query_for(self, argument: Argument, value: object, with_filename: bool) -> str:
         query = Tokens(query_for(self.session, value, with_filename))
         if find_calls(query):
             raise DamlError("a query given as text cannot hold a call. Pass that call's result instead")
         while query[-1].word == ";":
             query.pop()
-        return Relation(self._self_contained(argument, query), name)
+        return self._self_contained(argument, query)
 
     def _written(self, argument: Argument) -> list[Token]:
         written = self.tokens.between(argument.start, argument.stop)
@@ -101,9 +110,10 @@ class Binder:
         probe = f"SELECT * FROM ({text})"
         # A syntax error in sql() would abort the caller's transaction. Here, or when binding, it does not.
         self.session.con.extract_statements(probe)
-        run_as(self.caller, partial(self.session.con.sql, probe))
-        for name in sorted(names_in(query)):
-            variable = find_variable(self.caller, name)
+        variables = {name: find_variable(self.caller, name) for name in sorted(names_in(query))}
+        with naming_unread_columns(variables.values()):
+            run_as(self.caller, partial(self.session.con.sql, probe))
+        for name, variable in variables.items():
             if holds_rows(variable) and self._reads_variable(probe, name):
                 expose(self.session, name, variable)
         return text

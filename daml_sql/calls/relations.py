@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -21,7 +23,8 @@ def query_for(session: Session, value: Any, with_filename: bool) -> str:
     if isinstance(value, list | tuple) and value and all(isinstance(path, str | os.PathLike) for path in value):
         return _read_files(session, [os.fspath(path) for path in value], with_filename)
     if holds_rows(value):
-        return f"SELECT * FROM {expose(session, session.borrow_name(), value)}"
+        with naming_unread_columns([value]):
+            return f"SELECT * FROM {expose(session, session.borrow_name(), value)}"
     if not isinstance(value, str) or not value.strip():
         raise DamlError(f"it must be a table, a query in brackets, a file path or a DataFrame, not {value!r:.80}")
     tokens = Tokens(value)
@@ -76,3 +79,20 @@ def expose(session: Session, name: str, rows: Any) -> str:
     elif hasattr(type(rows), "shape") or hasattr(type(rows), "scanner"):
         return identifier(session.temp_view(rows, name))
     return session.temp_table(f"FROM {session.temp_view(rows)}", name)
+
+
+@contextmanager
+def naming_unread_columns(objects: Iterable[Any]) -> Iterator[None]:
+    """DuckDB names a pandas type that it cannot read, but not the column. `objects` are those it may be reading."""
+    try:
+        yield
+    except duckdb.NotImplementedException as error:
+        frames = (frame for frame in objects if hasattr(type(frame), "itertuples"))
+        for name, dtype in (item for frame in frames for item in frame.dtypes.items()):
+            held = dtype.categories.dtype if dtype == "category" else dtype
+            if f"'{held}'" in str(error):
+                raise DamlError(
+                    f"column {name!r} has the pandas type {held}, which DuckDB cannot read. Drop it or convert it: "
+                    ".astype(str) gives a category, and .dt.to_timestamp() makes periods into dates"
+                ) from error
+        raise

@@ -8,6 +8,7 @@ from typing import Literal
 
 from duckdb.sqltypes import BOOLEAN, VARCHAR, DuckDBPyType
 
+from daml_sql.data.files import with_filename
 from daml_sql.errors import DamlError
 from daml_sql.quoting import identifier, literal
 from daml_sql.session import Relation, Session
@@ -116,7 +117,7 @@ class Columns:
         column = self[name]
         if column.kind == kind:
             return column
-        spelt = {TRUTH.get(level.lower()): literal(level) for level in levels if level is not None}
+        spelt = {TRUTH.get(level.strip().lower()): literal(level) for level in levels if level is not None}
         if column.type.id == "boolean" and set(spelt) == {True, False}:
             return Column(
                 column.name,
@@ -128,11 +129,24 @@ class Columns:
         odd = f"SELECT 1 FROM {self.relation} WHERE {column.sql} IS NOT NULL AND {truth} IS NULL LIMIT 1"
         if not self._con.sql(odd).fetchall():
             return Column(column.name, BOOLEAN, truth) if as_truth else None
-        hint = " If it comes from a CSV file, set read_csv's decimal_separator, nullstr, dateformat or types."
+        hint = ""
+        if "text" in (kind, column.kind):
+            hint = " If it comes from a CSV file, set read_csv's decimal_separator, nullstr, dateformat or types."
+        elif {kind, column.kind} == {"time", "number"}:
+            hint = " A spreadsheet's serial number n is the date DATE '1899-12-30' + n::INTEGER."
         raise DamlError(
             f"column {name!r} is {column.type} in {self.relation.argument} but {trained_type} in train; "
-            f"cast one to the other.{hint if 'text' in (kind, column.kind) else ''}"
+            f"cast one to the other.{self._file_at_fault(column, trained_type)}{hint}"
         )
+
+    def _file_at_fault(self, column: Column, trained_type: str) -> str:
+        """For an error message. One odd value in one file makes the column text in all of them."""
+        query = with_filename(self._con, self.relation.sql)
+        if column.kind != "text" or (query == self.relation.sql and "filename" not in self):
+            return ""
+        unfit = f"{column.sql} IS NOT NULL AND TRY_CAST({column.sql} AS {self._con.sqltype(trained_type)}) IS NULL"
+        found = self._con.sql(f"SELECT filename, {column.sql} FROM ({query}\n) WHERE {unfit} LIMIT 1").fetchall()
+        return "".join(f" In {file} it holds {value!r:.80}." for file, value in found)
 
     def without(self, *names: str) -> str:
         """A select list of all columns but the named ones, which a result is about to add."""

@@ -22,6 +22,7 @@ DAY = 86_400
 FORMATTED_NUMBER = (
     r"^[-+(\x{2212}\p{Sc}\p{Zs}']*\d+([,'\x{2019}\p{Zs}.]\d{2,3})*([.,]\d+)?([eE][-+]?\d+)?[-)%\p{Sc}\p{Zs}]*$"
 )
+DATE_TEXT = r"^(\d{1,4}[-/. ](\d{1,2}|\pL{3,9}\.?)[-/. ]+\d{1,4}|\pL{3,9}\.? \d{1,2},? \d{4}|\d{8}T\d{4,6})\b"
 WORD_BUCKETS = 32
 
 
@@ -79,13 +80,18 @@ class Number(Scaled):
         return columns[self.column] if is_clean else super().find(columns)
 
     def select(self, column: Column) -> str:
-        """Of text, a word such as NA is missing, but a number in another spelling must not pass for that."""
+        """Of text, a word such as NA is missing, but a date or a number in another spelling must not pass for that."""
         if column.kind != "text":
             return super().select(column)
-        text, message = f"trim({column.sql}::VARCHAR)", f"column {self.column!r} holds a number in another spelling: "
-        is_number = f"regexp_matches({text}, {literal(FORMATTED_NUMBER)})"
-        refusal = f"CASE WHEN {is_number} THEN error({literal(message)} || {text}) END"
-        return f"coalesce(TRY_CAST({text} AS DOUBLE), {refusal})"
+        text, holds = f"trim({column.sql}::VARCHAR)", literal(f"column {self.column!r} holds ")
+        refusals = " ".join(
+            f"WHEN regexp_matches({text}, {literal(pattern)}) THEN error({holds} || {what})"
+            for pattern, what in (
+                (FORMATTED_NUMBER, f"'a number in another spelling: ' || {text}"),
+                (DATE_TEXT, f"'the date ' || {text} || ', but is read as numbers in train'"),
+            )
+        )
+        return f"coalesce(TRY_CAST({text} AS DOUBLE), CASE {refusals} END)"
 
     def numbers(self, values: pa.Array) -> Array:
         return values.to_numpy(zero_copy_only=False)[None]

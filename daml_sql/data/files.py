@@ -4,18 +4,22 @@ import glob
 import os
 import re
 from dataclasses import replace
-from itertools import groupby
+from itertools import compress, groupby
 
 from duckdb import DuckDBPyConnection
 
 from daml_sql.errors import DamlError
-from daml_sql.quoting import literal
+from daml_sql.quoting import identifier, literal
 from daml_sql.session import Relation
 
 _READERS = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "json": "json", "jsonl": "json", "ndjson": "json"}
 _SUFFIX = re.compile(rf"\.({'|'.join(_READERS)})(\.gz|\.zst)?$", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
-_SCAN = re.compile(r"(^|UNION ALL BY NAME\s+)SELECT \* FROM (?=read_(?:parquet|csv|json)\b)", re.IGNORECASE)
+_REPLACE = r' REPLACE \((?:"[^"]*"|(?!FROM\b)[^"])*\)'
+_SCAN = re.compile(
+    rf"((?:^|UNION ALL BY NAME\s+)SELECT \*(?:{_REPLACE})?) FROM (?=read_(?:parquet|csv|json)\b)", re.IGNORECASE
+)
+_BOOLEANS = "('true', 'false', 't', 'f', 'yes', 'no', '')"
 
 
 def read_files(con: DuckDBPyConnection, paths: list[str]) -> str:
@@ -56,7 +60,7 @@ def with_filename(con: DuckDBPyConnection, query: str) -> str:
     """Add that column to a scan of files, unless they have one of their own. Any other query stays as it is."""
     if not _SCAN.match(query) or "filename" in map(str.lower, con.sql(query).columns):
         return query
-    return _SCAN.sub(r"\1SELECT *, filename FROM ", query)
+    return _SCAN.sub(r"\1, filename FROM ", query)
 
 
 def named_by_file(con: DuckDBPyConnection, pool: Relation, source: str | None) -> Relation:
@@ -94,4 +98,21 @@ def _scan(con: DuckDBPyConnection, reader: str, paths: list[str]) -> str:
     # from every row is repeated at each scan, so it is kept only where it makes a difference.
     thorough = f"{quick.removesuffix(')')}, sample_size := -1)"
     guessed, known = con.sql(quick), con.sql(thorough)
-    return quick if (guessed.columns, guessed.types) == (known.columns, known.types) else thorough
+    scan = quick if (guessed.columns, guessed.types) == (known.columns, known.types) else thorough
+    texts = [identifier(name) for name, type in zip(known.columns, known.types, strict=True) if type.id == "varchar"]
+    return _with_padded_booleans(con, scan, texts) if reader == "csv" else scan
+
+
+def _with_padded_booleans(con: DuckDBPyConnection, scan: str, texts: list[str]) -> str:
+    """DuckDB ignores spaces around a number or a date, but takes ' true' for text."""
+    truth = f"bool_and(lower(trim({{0}})) IN {_BOOLEANS})"
+    # The first rows rule out most text, which spares a pass over the files.
+    for rows, test in (
+        (f"{scan} LIMIT 1000", f"{truth} IS NOT false"),
+        (scan, f"{truth} AND bool_or(trim({{0}}) NOT IN ({{0}}, ''))"),
+    ):
+        if texts:
+            passed = con.sql(f"SELECT {', '.join(map(test.format, texts))} FROM ({rows})").fetchall()[0]
+            texts = list(compress(texts, passed))
+    casts = ", ".join(f"TRY_CAST(trim({name}) AS BOOLEAN) AS {name}" for name in texts)
+    return scan.replace("*", f"* REPLACE ({casts})", 1) if texts else scan

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daml_sql.data.columns import Column
-from daml_sql.data.features import FORMATTED_NUMBER, Category, Feature, Number, Scaled, Time, Vector, tidy
+from daml_sql.data.features import DATE_TEXT, FORMATTED_NUMBER, Category, Feature, Number, Scaled, Time, Vector, tidy
 from daml_sql.errors import DamlError, warn
 
 MAX_LEVELS = 32
@@ -18,7 +18,6 @@ ID_NAME = re.compile(
     r"(^|[_ ])(?i:id|key|index|idx|rowid|uuid|no|nr|num|number|rn)$|[a-z](Id|ID)$|^(?i:id)_|^Unnamed: 0$|^column0+$"
 )
 PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-DATE_TEXT = r"^(\d{1,4}[-/. ](\d{1,2}|\pL{3,9}\.?)[-/. ]+\d{1,4}|\pL{3,9}\.? \d{1,2},? \d{4}|\d{8}T\d{4,6})\b"
 
 
 def fit_features(column: Column, values: pa.Array) -> list[Feature]:

@@ -81,6 +81,8 @@ class Trees(Estimator):
         """The user's `params` over the defaults, in the names of XGBoost's scikit-learn interface."""
         self.check_params(_setting_names())
         given = {NATIVE_NAMES.get(name, name): value for name, value in self.params.items()}
+        if not (isinstance(trees := given.get("n_estimators", 1), int | np.integer) and trees >= 1):
+            raise DamlError(f"params: n_estimators must be a whole number of at least 1, not {trees!r}")
         objectives = {0: ["reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror"], 2: ["binary:logistic"]}
         allowed = objectives.get(classes, ["multi:softprob"])
         if given.setdefault("objective", allowed[0]) not in allowed:
