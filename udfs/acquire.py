@@ -31,7 +31,7 @@ def run(session: Session, arguments: Arguments) -> str:
     earlier = EarlierRun.load(session, arguments["resume"]) if arguments["resume"] else None
     arguments = inherit(session, arguments, earlier)
     method, k, save_as = arguments["method"], arguments["k"], arguments["save_as"]
-    uses_clusters = find_policy(method).uses_clusters
+    policy = find_policy(method)
     if save_as is not None:
         check_model_name(session, "save_as", save_as)
     with open_workers(arguments["workers"], arguments["device"], session.progress) as workers:
@@ -40,7 +40,8 @@ def run(session: Session, arguments: Arguments) -> str:
             rows, summary = take_everything(setup)
             save_run(session, describe_run(setup, "acquire", arguments, began) | summary)
         else:
-            clustering = resumed_clustering(setup, earlier) if earlier else setup.cluster(uses_clusters)
+            setup = setup.focused() if policy.focuses else setup
+            clustering = resumed_clustering(setup, earlier) if earlier else setup.cluster(policy.uses_clusters)
             choice = Choice.make(setup, method, clustering, earlier)
             choice.save(describe_run(setup, "acquire", arguments, began))
             rows, outcome = choice.rows(), choice.outcome

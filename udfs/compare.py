@@ -60,20 +60,22 @@ def _trial(session: Session, arguments: Arguments, names: list[str], test: Colum
         clusterings = {}
         for name in names:
             method, switches = ABLATIONS.get(name, (name, {}))
-            if (clustered := find_policy(method).uses_clusters) not in clusterings:
+            policy = find_policy(method)
+            if (needs := (policy.focuses, policy.uses_clusters)) not in clusterings:
                 began = time.perf_counter()
-                clustering = setup.cluster(clustered)
+                offer = setup.focused() if policy.focuses else setup
+                clustering = offer.cluster(policy.uses_clusters)
                 if clustering.pending:  # or only the first method would pay for it
                     clustering.pending()
-                clusterings[clustered] = (clustering, time.perf_counter() - began)
-            clustering, clustering_seconds = clusterings[clustered]
+                clusterings[needs] = (offer, clustering, time.perf_counter() - began)
+            offer, clustering, clustering_seconds = clusterings[needs]
             began = time.perf_counter() - prepared - clustering_seconds
             if method == "all":
                 whole = Setup(session, arguments, workers, setup.pool.labelled_rows, test=test or True)
                 problem, _ = whole.problem(whole.cluster(False))
                 choice, chosen, scored = None, problem.candidates, whole
             else:
-                choice = Choice.make(setup, method, clustering, None, **switches)
+                choice = Choice.make(offer, method, clustering, None, **switches)
                 chosen, scored = choice.problem.candidates.take(choice.outcome.verdict.rows), setup
             run = describe_run(setup, "daml_compare", {**arguments, **switches, "method": name}, began)
             run |= {"acquired": len(chosen), "score_before": before, "score_random": None}

@@ -33,6 +33,8 @@ class Problem:
     """Choose `k` of the `candidates`, which come in random order. `clusters` gives each one's cluster.
 
     `cluster_sizes` counts rows of the whole pool. `fit_start` gives `model` where it may be stored already.
+    `is_uniform` marks the candidates that are a fair sample, if not all are. `is_kin` marks those that have the user's
+    values in the columns where the user has just one, if many have not.
     """
 
     train: Rows
@@ -45,6 +47,8 @@ class Problem:
     metric: Metric
     settings: Settings
     rng: np.random.Generator
+    is_uniform: Array | None = None
+    is_kin: Array | None = None
     fit_start: Callable[[], Model] | None = None
     workers: Workers = field(default_factory=Workers)
     # Also where an interrupt takes effect, so long work calls it often.
@@ -63,6 +67,11 @@ class Problem:
     def model(self) -> Model:
         """The estimator fitted on `train`."""
         return self.fit_start() if self.fit_start else self.estimator.fit(self.train)
+
+    def random_rows(self, count: int) -> Array:
+        """Candidates as a uniform draw from the pool would give them."""
+        order = self.rng.permutation(len(self.candidates))
+        return (order if self.is_uniform is None else order[self.is_uniform[order]])[:count]
 
     def score(self, model: Model) -> float:
         return self.metric.score(model.predict(self.validation), self.validation)

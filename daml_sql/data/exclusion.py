@@ -67,7 +67,7 @@ def _cancelled(pool: Pool, distinct: str, tables: list[Columns], names: tuple[st
     shared = [pool.columns[name] for name in names]
 
     def content(table: Columns) -> str:
-        return hash_of((column, _comparable(table[column.name], everywhere)) for column in shared)
+        return hash_of((column, comparable(table[column.name], everywhere)) for column in shared)
 
     held = " UNION ALL ".join(f"SELECT {content(table)} AS content FROM {table.relation}" for table in tables)
     return f"""
@@ -83,7 +83,7 @@ def _cancelled(pool: Pool, distinct: str, tables: list[Columns], names: tuple[st
         FROM daml__matches"""
 
 
-def _comparable(column: Column, tables: list[Columns]) -> str:
+def comparable(column: Column, tables: list[Columns]) -> str:
     """SQL for a column's values in a type that every table's copy of it can take."""
     types = [table[column.name] for table in tables]
     if all(other.type == column.type for other in types):

@@ -210,6 +210,11 @@ def tidy(text: pa.Array) -> pa.Array:
     return pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFC")
 
 
+def tidy_sql(text: str) -> str:
+    """As `tidy`, for text that stays in the database."""
+    return f"nfc_normalize(trim({text}::VARCHAR))"
+
+
 FEATURE_CLASSES: dict[str, type[Feature]] = {
     cls.__name__: cls for cls in (Number, Time, Vector, Category, Image, Words)
 }

@@ -135,12 +135,22 @@ class Pool:
         share = (size + 6 * size**0.5) / max(self.labelled_rows, 1)
         while True:
             whole = share >= 1 and self.rows <= 2 * size
-            cut = f" AND {self.priority} <= {int(share * 2**64)}" if share < 1 else ""
-            table = self.session.temp_table(self.distinct("true" if whole else self.labelled + cut))
+            condition = "true" if whole else f"{self.labelled} AND {self.drawn(share)}"
+            table = self.session.temp_table(self.distinct(condition))
             [(found,)] = self.session.con.sql(f"SELECT count(*) FROM {table}").fetchall()
             if found >= size or share >= 1:
                 return Sample(table, whole)
             share *= 1.2 * size / max(found, 1)  # copies share a priority, so they thin the sample
+
+    def widen(self, sample: Sample, condition: str) -> Sample:
+        """The sample, and the labelled rows that meet a condition."""
+        more = self.distinct(f"{self.labelled} AND ({condition})")
+        new = f"SELECT * FROM ({more}) ANTI JOIN {sample.table} USING ({KEY})"
+        return Sample(self.session.temp_table(f"SELECT * FROM {sample.table} UNION ALL {new}"), False)
+
+    def drawn(self, share: float) -> str:
+        """SQL for whether a row is in a uniform sample of this share."""
+        return f"{self.priority} <= {int(share * 2**64)}" if share < 1 else "true"
 
     def distinct(self, condition: str) -> str:
         """A query for the distinct rows that meet a condition, in the form of a sample."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import fields, replace
 from functools import cached_property
 
@@ -14,7 +15,8 @@ from daml_sql.data.candidates import CANDIDATES_PER_ROW, Candidates
 from daml_sql.data.columns import Columns
 from daml_sql.data.labelled import drop_overlap, hold_out, not_among, read_labelled
 from daml_sql.data.labels import is_labelled
-from daml_sql.data.pool import Pool
+from daml_sql.data.pool import KEY, Pool
+from daml_sql.data.region import Region
 from daml_sql.errors import DamlError, warn
 from daml_sql.jobs.checks import can_train_on, check_features, check_gaps
 from daml_sql.jobs.clustering import Clustering, cluster_pool
@@ -23,6 +25,10 @@ from daml_sql.rows import Array, Rows
 from daml_sql.session import Arguments, Session
 from daml_sql.training import Training, snapshot
 from daml_sql.workers import Workers
+
+# A second draw is worth its scan if the user's region holds less than this share of the pool.
+SMALL_REGION = 0.4
+REGION_CANDIDATES = 0.5
 
 
 class Setup:
@@ -63,6 +69,7 @@ class Setup:
             self.owned = None
         self.candidates = self._draw(held_rows)
         self._adopt_classes()
+        self._is_kin: Array | None = None
 
     def _open_pool(self, columns: Columns, held_rows: int) -> Pool:
         """A sample stands in for a large join, unless the call has no method that draws, or wants every row."""
@@ -88,6 +95,27 @@ class Setup:
             raise DamlError(f"label {label.column!r} shares no class between pool ({shown}) and train ({known})")
         warn(f"label {label.column!r} has classes in the pool that train and validation lack: {shown}")
         self.encoder = self.encoder.with_classes(unknown)
+
+    def focused(self) -> Setup:
+        """With more candidates from the user's region of a large pool, and knowing which share the user's constants."""
+        pool, drawn, (train, validation) = self.pool, self.candidates, self.training.split
+        region = Region.find(
+            pool, drawn.sample, self.training.tables, self.encoder, train + validation, drawn.rows, self.k
+        )
+        sought = []
+        if region.share < SMALL_REGION:
+            wanted = max(REGION_CANDIDATES * drawn.limit, CANDIDATES_PER_ROW * self.k)
+            sought.append(f"{region.bounds} AND {pool.drawn(wanted / (region.share * pool.labelled_rows))}")
+        # The region moves when the user's rows change, and a resumed run must still find what it took.
+        if len(missing := np.setdiff1d(self.taken, drawn.keys)):
+            sought.append(f"{KEY} IN (SELECT unnest({missing.tolist()}))")
+        focused = copy.copy(self)
+        if sought and not drawn.sample.is_whole_pool:
+            self.session.progress("Reading rows like yours")
+            focused.candidates = drawn.widened(pool, self.encoder, self.held, self.source, " OR ".join(sought))
+        if region.constants:
+            focused._is_kin = focused.candidates.meet(pool, region.constants)
+        return focused
 
     @cached_property
     def earlier(self) -> Array:
@@ -160,6 +188,8 @@ class Setup:
             metric=self.metric,
             settings=Settings(**{field.name: self.arguments[field.name] for field in fields(Settings)} | switches),
             rng=rng,
+            is_uniform=self.candidates.is_uniform[offered],
+            is_kin=None if self._is_kin is None else self._is_kin[offered],
             fit_start=(lambda: self.training.scored_model) if unchanged else None,
             workers=self.workers,
             progress=self.session.progress,

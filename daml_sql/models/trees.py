@@ -47,7 +47,7 @@ class TreeModel(HeadedModel):
         return Embedding(self.margins(rows), leaves=self._leaves(rows), leaf_count=self._forest.size)
 
     def nodes(self, rows: Rows) -> Array:
-        """(rows, trees), each tree numbering its own leaves. For a few rows, this spares loading the compiled walk."""
+        """(rows, trees), each tree numbering its own leaves."""
         found = self.booster.predict(xgboost.DMatrix(rows.x, nthread=_threads(rows)), pred_leaf=True)
         return found.reshape(len(rows), -1).astype(np.int32)
 

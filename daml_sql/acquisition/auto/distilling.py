@@ -4,21 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daml_sql.acquisition.auto.selector import Picks, Selector
+from daml_sql.acquisition.auto.selector import Picks, Predictor, Selector
+from daml_sql.acquisition.auto.stand_in import Likeness, StandIn
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
-from daml_sql.models.base import Estimator, Model
-from daml_sql.models.trees import TreeModel, Trees
-from daml_sql.rows import Array, Rows
+from daml_sql.rows import Array
 
 # How much of a picked row's pull reaches a row that shares all its leaves.
 REACH = 0.5
 # What a lesson about another population counts for, where that population helps.
 STRANGER_RELEVANCE = 0.05
 FEW_RELEVANT = 0.5
-# The say of the latest fit and of the one before.
-MEMORY = (3, 2)
+# The say of the latest fit and of those before.
+MEMORY = (3, 2, 1)
 # A batch is spread over this many times its size of the best rows, in about `STEPS` steps.
 FINALISTS, STEPS, LONGEST_STEP = 4, 16, 64
 COMPARED_TREES = 24
@@ -45,8 +44,8 @@ class Style:
     bins: int
 
 
-ONE_OUTPUT = Style(caution=0.55, choice=80, rounds=24, trees=40, bins=128)
-MANY_OUTPUTS = Style(caution=0.2, choice=30, rounds=14, trees=20, bins=32)
+ONE_OUTPUT = Style(caution=0.5, choice=80, rounds=24, trees=40, bins=128)
+MANY_OUTPUTS = Style(caution=0.2, choice=40, rounds=20, trees=20, bins=32)
 
 
 class Distilling(Selector):
@@ -55,19 +54,18 @@ class Distilling(Selector):
         self._targets = study.targets[study.own :]
         self.takes_strangers = teacher.strangers_help
         self._relevance = np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * self.takes_strangers)
-        self._recent: list[Model] = []
+        self._recent: list[Predictor] = []
         self._style = MANY_OUTPUTS if study.link.outputs > 1 else ONE_OUTPUT
         self.choice = int(np.clip(SHORTLISTED_ROWS // problem.k, LEAST_CHOICE, self._style.choice))
         self.student, self.rounds = problem.estimator, SLOW_ROUNDS
-        if isinstance(problem.estimator, Trees):
+        if stand_in := StandIn.like(problem.estimator, study.link.classes, self._style.trees, self._style.bins):
             # With few relevant rows to choose from, each choice needs a fresher student.
             wanted = self._style.rounds * (1.5 if self._relevance.mean() < FEW_RELEVANT else 1)
             self.rounds = round(np.clip(FITTED_ROWS / (len(problem.train) + problem.k / 2), SLOW_ROUNDS, wanted))
-            style = self._style if self.rounds > SLOW_ROUNDS else replace(self._style, bins=self._style.bins // 2)
-            self.student = _stand_in(problem.estimator, problem.train.classes, style)
+            self.student = stand_in
         self._caution = self._style.caution * (1 + BIG_BATCH_CAUTION * max(1 - self.rounds / self._style.rounds, 0))
 
-    def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
+    def pick(self, shortlist: Array, size: int, model: Predictor, kept: Array) -> Picks:
         # Any one fit is partly luck, which the next will not repeat. What recent fits agree on is worth mending.
         self._recent = [model, *(each for each in self._recent if each is not model)][: len(MEMORY)]
         rows = self._candidates.take(shortlist)
@@ -77,25 +75,10 @@ class Distilling(Selector):
         gains = (pulls * (2 * gaps - self._caution * pulls)).sum(axis=1)
         gains = np.minimum(gains, gains * self._relevance[shortlist])
         best = np.argsort(-gains, kind="stable")[: FINALISTS * size]
-        if not isinstance(model, TreeModel):
+        if not isinstance(model, Likeness):
             return Picks(shortlist[best[:size]], gains[best[:size]])
-        picks = _spread(_leaves(model, rows.take(best)), gains[best], pulls[best], size)
+        picks = _spread(model.leaves(rows.take(best), COMPARED_TREES), gains[best], pulls[best], size)
         return replace(picks, rows=shortlist[best[picks.rows]])
-
-
-def _stand_in(estimator: Trees, classes: int, style: Style) -> Estimator:
-    """The same trees, but fewer, with longer steps and coarser splits. It errs in nearly the same places."""
-    settings = estimator.settings(classes)
-    trees = min(settings["n_estimators"], style.trees)
-    rate = 1 - (1 - min(settings["learning_rate"], 1)) ** (settings["n_estimators"] / max(trees, 1))
-    bins = min(settings.get("max_bin") or style.bins, style.bins)
-    quicker = {"n_estimators": trees, "learning_rate": min(rate, 0.5), "max_bin": bins}
-    return replace(estimator, params={**estimator.params, **quicker})
-
-
-def _leaves(model: TreeModel, rows: Rows) -> Array:
-    """(trees, rows)"""
-    return np.ascontiguousarray(model.nodes(rows)[:, :COMPARED_TREES].T)
 
 
 def _spread(leaves: Array, gains: Array, pulls: Array, size: int) -> Picks:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from daml_sql.acquisition.auto.selector import Predictor
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
-from daml_sql.models.base import Model
 from daml_sql.rows import Array, Rows
 
 RESAMPLES = 24
@@ -22,7 +22,7 @@ class Guard:
         self._aims, self._weights = aims[:WITNESSES], teacher.resemblance[:WITNESSES]
         self._teacher = study.predictions(teacher.on_own[len(problem.train) :])
 
-    def is_harmed(self, model: Model, standard: Model) -> bool:
+    def is_harmed(self, model: Predictor, standard: Predictor) -> bool:
         """Whether `model` is clearly worse than `standard` on the steering rows, with no excuse.
 
         The excuse is that it is nearer to a teacher that beats `standard` on those rows. Where rare rows decide the
@@ -47,6 +47,6 @@ class Guard:
         resamples = np.random.default_rng(0).integers(rows, size=(RESAMPLES, min(rows, RESAMPLED_ROWS)))
         return np.std([np.diff(self._errors(pair, index)) for index in resamples]) * np.sqrt(len(resamples.T) / rows)
 
-    def _gap(self, model: Model) -> float:
+    def _gap(self, model: Predictor) -> float:
         predicted = model.predict(self._problem.candidates.take(np.arange(len(self._aims))))
         return self._weights @ np.square(self._study.expectations(predicted) - self._aims).sum(axis=1)

@@ -10,11 +10,11 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from daml_sql.acquisition.auto.calibration import losses
-from daml_sql.acquisition.auto.selector import Picks, Selector
+from daml_sql.acquisition.auto.selector import Picks, Predictor, Selector
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
-from daml_sql.models.base import Model, bounded
+from daml_sql.models.base import bounded
 from daml_sql.models.linear import Linear
 from daml_sql.models.trees import Trees
 from daml_sql.rows import Array
@@ -80,7 +80,7 @@ class Matching(Selector):
         self._root = axes * np.sqrt(np.maximum(spread, 0) + 0.01)
         self.choice = int(np.clip(SHORTLIST_WORK / (problem.k * best.size**2), *CHOICE))
 
-    def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
+    def pick(self, shortlist: Array, size: int, model: Predictor, kept: Array) -> Picks:
         """Each pick is the row of a small group that brings the summed gradient nearest to zero."""
         own, counts = self._study.own, self._study.counts
         held, weights = (

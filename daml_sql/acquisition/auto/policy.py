@@ -9,14 +9,14 @@ from daml_sql.acquisition.auto.aims import aim
 from daml_sql.acquisition.auto.distilling import Distilling
 from daml_sql.acquisition.auto.harm import Guard
 from daml_sql.acquisition.auto.matching import Matching, can_match
-from daml_sql.acquisition.auto.selector import Selector
+from daml_sql.acquisition.auto.resemblance import sets_apart
+from daml_sql.acquisition.auto.selector import Predictor, Selector, Student
 from daml_sql.acquisition.auto.shares import Shares
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.policies.base import NO_ROWS, Feedback, Policy, Verdict
 from daml_sql.acquisition.problem import Problem
 from daml_sql.data.labelled import hold_out
-from daml_sql.models.base import Estimator, Model
 from daml_sql.rows import Array, Rows
 
 AUDIT_ONE_IN = 3
@@ -29,11 +29,12 @@ class Stage:
     """The student once it has the `kept` candidates, and its score on the steering rows."""
 
     kept: Array
-    model: Model
+    model: Predictor
     score: float
 
 
 class Auto(Policy):
+    focuses = True
     patience = 3
 
     def __init__(self, problem: Problem) -> None:
@@ -42,6 +43,8 @@ class Auto(Policy):
         # With too few validation rows to share, rounds are scored on them all, but none is rejected.
         self._scored = steering if len(steering) else self._audit
         study = Study.make(problem.train + steering, problem.candidates)
+        if problem.is_kin is not None and sets_apart(problem, study, problem.is_kin):
+            study = study.with_flag(problem.is_kin)
         teacher = Teacher.fit(problem, study)
         aims = aim(problem, study, teacher)
         self._selector: Selector = (Matching if can_match(problem, study) else Distilling)(
@@ -75,7 +78,7 @@ class Auto(Policy):
         """A run that ended in rejections goes back to its best round. The user's own estimator has the last word."""
         problem = self.problem
         kept = self._best.kept if self._was_rejected else kept
-        drawn = problem.rng.permutation(len(problem.candidates))[: len(kept)]
+        drawn = problem.random_rows(len(kept))
         before = self._stage(problem.estimator, NO_ROWS)
         after, random = problem.workers.map(lambda rows: self._stage(problem.estimator, rows), [kept, drawn])
         if self._guard.is_harmed(after.model, before.model):
@@ -91,7 +94,7 @@ class Auto(Policy):
     def restore(self, checkpoint: dict[str, Any]) -> None:
         self._shares.bandit.restore(checkpoint)
 
-    def _stage(self, estimator: Estimator, kept: Array) -> Stage:
+    def _stage(self, estimator: Student, kept: Array) -> Stage:
         problem = self.problem
         is_start = estimator is problem.estimator and not len(kept)
         model = problem.model if is_start else estimator.fit(problem.train + problem.candidates.take(kept))

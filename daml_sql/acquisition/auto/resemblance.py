@@ -1,20 +1,21 @@
 """How much each candidate looks like the user's rows, from a classifier that tries to tell the two apart."""
 
-from typing import Any
-
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import expit
 
-from daml_sql.acquisition.auto.boosting import boost, cross_fit
-from daml_sql.acquisition.auto.study import Study
+from daml_sql.acquisition.auto.boosting import Bins, Boosting
+from daml_sql.acquisition.auto.folds import join_folds, split_folds
+from daml_sql.acquisition.auto.study import BINS, Study
 from daml_sql.acquisition.problem import Problem
 from daml_sql.models.base import bounded
 from daml_sql.rows import Array
 
 OWN_ROWS = 3000
 POOL_ROWS = 12_000
-TREES = 40
-SETTINGS: dict[str, Any] = {"objective": "binary:logistic", "eta": 0.25, "max_depth": 4, "max_bin": 256, "lambda": 5}
+FOLDS = 4
+SECOND_LOOK = Boosting(rounds=40, rate=0.4, depth=6, penalty=5, column_share=0.5)
+BOOSTING = Boosting(rounds=40, rate=0.25, depth=4, penalty=5, column_share=0.7)
 # Candidates at least as typical as this quantile of the user's rows all count in full.
 TYPICAL = 0.3
 SIGNIFICANT = 2.5
@@ -29,27 +30,60 @@ def resemblance(problem: Problem, study: Study) -> Array:
     learns = np.zeros(count)
     learns[problem.rng.permutation(own)[:OWN_ROWS]] = learns[own : own + POOL_ROWS] = 1
     learns *= study.counts
-
-    def fit(learnt: Array, unseen: Array) -> Array:
-        return boost(x[learnt], is_own[learnt], learns[learnt], x[unseen], TREES, **SETTINGS)
-
-    scores = cross_fit(problem, fit, learns, 3)[:, 0]
-    counted = study.counts > 0
+    codes = Bins.fit(np.vstack([x[:own][:2000], x[own:][:2000]]), BINS)(x)
+    scores, counted = _tell_apart(problem, codes, is_own, learns), study.counts > 0
     if not _differ(scores[:own], scores[own:][counted[own:]]):
         return np.ones(count - own)
     levels, level = np.unique(scores, return_inverse=True)
     mass = np.bincount(level, study.counts) + 1e-9
     chance = isotonic_regression(np.bincount(level, study.counts * is_own, len(levels)) / mass, weights=mass).x[level]
-    odds = chance / (1 - chance + 1e-9)
-    # Where the pool has next to no rows like the user's, the best that it has set the standard.
-    full = min(np.quantile(odds[:own], TYPICAL), np.quantile(odds[own:], 0.99))
-    alike = np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
+    alike = _capped(chance / (1 - chance + 1e-9), own, TYPICAL)
     if alike.mean() > MOSTLY_ALIKE:
         # A rare label that comes with odd features explains them. The user just has too few such rows to show it.
         for scarce in _scarce_labels(study):
             if scarce.any() and alike[scarce].mean() < MOSTLY_ALIKE * alike.mean():
                 alike[scarce] = 1
-    return alike
+        return alike
+    return _consolidate(problem, study, alike)
+
+
+def _consolidate(problem: Problem, study: Study, alike: Array) -> Array:
+    """The candidates that look like the user's rows far outnumber them, so they mark the border better."""
+    surer = np.append(np.ones(study.own), alike**2 / (alike**2 + (1 - alike) ** 2))
+    weights = study.counts * (np.arange(len(surer)) < study.own + 2 * POOL_ROWS)
+    chances = expit(_tell_apart(problem, study.codes, surer, weights, SECOND_LOOK))
+    return _capped(chances, study.own, 0.5) ** 2
+
+
+def _capped(ratios: Array, own: int, typical: float) -> Array:
+    """Where the pool has next to no rows like the user's, the best that it has set the standard."""
+    full = min(np.quantile(ratios[:own], typical), np.quantile(ratios[own:], 0.99))
+    return np.minimum(ratios[own:] / full, 1) if full > 0 else np.ones(len(ratios) - own)
+
+
+def sets_apart(problem: Problem, study: Study, flag: Array) -> bool:
+    """Whether the flagged candidates differ from the rest in features or labels, and not only in name."""
+    sides = [study.own + np.flatnonzero(flag == side)[: POOL_ROWS // 2] for side in (True, False)]
+    rows, is_flagged = np.concatenate(sides), np.repeat([True, False], list(map(len, sides)))
+    if is_flagged.all() or not is_flagged.any():
+        return False
+    labels = study.rows.y[rows, None]
+    codes = np.column_stack([study.codes[rows], Bins.fit(labels, BINS)(labels)])
+    scores = _tell_apart(problem, codes, is_flagged, np.ones(len(rows)))
+    return _differ(scores[is_flagged], scores[~is_flagged])
+
+
+def _tell_apart(
+    problem: Problem, codes: Array, is_first: Array, weights: Array, boosting: Boosting = BOOSTING
+) -> Array:
+    """Each row's log odds of being of the first kind, from trees that did not see it."""
+
+    def predict(fold: tuple[Array, Array]) -> Array:
+        problem.progress("Studying the pool")
+        learnt, unseen = fold
+        return boosting.fit(codes[learnt], is_first[learnt, None], weights[learnt], 2).margins(codes[unseen])[:, 0]
+
+    return join_folds(problem.workers.map(predict, split_folds(weights, FOLDS)))
 
 
 def _scarce_labels(study: Study) -> list[Array]:

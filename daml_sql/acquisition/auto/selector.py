@@ -2,9 +2,19 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Protocol
 
-from daml_sql.models.base import Estimator, Model
-from daml_sql.rows import Array
+from daml_sql.rows import Array, Rows
+
+
+class Predictor(Protocol):
+    def predict(self, rows: Rows) -> Array: ...
+
+
+class Student(Protocol):
+    """The user's estimator, or a quicker stand-in for it."""
+
+    def fit(self, rows: Rows) -> Predictor: ...
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,8 @@ class Picks:
 
 
 class Selector(ABC):
-    # Fitted after each round. It may be a quicker stand-in for the user's estimator.
-    student: Estimator
+    # Fitted after each round.
+    student: Student
     rounds: int
     # How many candidates it wants to see for each one that it picks.
     choice: int
@@ -29,5 +39,5 @@ class Selector(ABC):
     takes_strangers = False
 
     @abstractmethod
-    def pick(self, shortlist: Array, size: int, model: Model, kept: Array) -> Picks:
+    def pick(self, shortlist: Array, size: int, model: Predictor, kept: Array) -> Picks:
         """`size` of the `shortlist`. `model` is the student, fitted to the training rows and the `kept` candidates."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daml_sql.acquisition.auto.boosting import Bins
 from daml_sql.acquisition.geometry import Projection
 from daml_sql.data.labelled import row_hashes
 from daml_sql.models.base import Link, bounded
 from daml_sql.rows import Array, Rows
 
 COLUMNS = 64
+BINS = 128
 RANKING_ROWS = 10_000
 # A level's mean label is shrunk as if it had this many more rows at the overall mean.
 LEVEL_PRIOR = 20
@@ -24,6 +26,7 @@ class Study:
     """The first `own` of the `rows` are the user's.
 
     `targets` are the labels as (rows, outputs), and `columns` few enough features for trees to be quick.
+    `codes` are those columns' bins.
     `counts` is how much each row counts as evidence: nothing if it is a copy or its label is out of all range.
     """
 
@@ -32,6 +35,7 @@ class Study:
     link: Link
     targets: Array
     columns: Array
+    codes: Array
     counts: Array
     is_wild: Array
 
@@ -39,9 +43,15 @@ class Study:
     def make(cls, own: Rows, candidates: Rows) -> Study:
         rows, link = _bare(own) + _bare(candidates), Link.fit(own)
         is_wild = _beyond_fence(rows, len(own))
-        targets = _targets(link, np.where(is_wild, np.sort(own.y)[len(own) // 2], rows.y))
+        targets = targets_of(link, np.where(is_wild, np.sort(own.y)[len(own) // 2], rows.y))
         counts = np.append(own.weights, ~_are_copies(own, candidates)) * ~is_wild
-        return cls(rows, len(own), link, targets, _few_columns(rows, targets), counts, is_wild)
+        columns = _few_columns(rows, targets)
+        return cls(rows, len(own), link, targets, columns, Bins.fit(columns, BINS)(columns), counts, is_wild)
+
+    def with_flag(self, flag: Array) -> Study:
+        """With one more column, which is 1 for the user's rows and the flagged candidates."""
+        flag = np.append(np.ones(self.own, bool), flag)
+        return replace(self, columns=np.column_stack([self.columns, flag]), codes=np.column_stack([self.codes, flag]))
 
     def means(self, margins: Array) -> Array:
         """What the margins expect `targets` to be."""
@@ -58,7 +68,7 @@ class Study:
         return np.column_stack([1 - expected, expected]) if self.link.classes == 2 else expected
 
 
-def _targets(link: Link, y: Array) -> Array:
+def targets_of(link: Link, y: Array) -> Array:
     """(rows, outputs): a standardised value, or a 1 for the row's class. Of two classes, only the second has one."""
     if not link.classes:
         return link.targets(y)[:, None].astype(np.float32)
@@ -97,7 +107,7 @@ def _few_columns(rows: Rows, targets: Array) -> Array:
             order = np.argsort(means @ np.linalg.svd(means, full_matrices=False)[2][0], kind="stable")
             ranked.append(rows.x[:, span] @ (np.argsort(order) + 1).astype(np.float32))
             is_plain[span] = False
-    # XGBoost refuses values near the end of float32's range.
+    # Values near the end of float32's range would overflow any sum.
     columns = np.clip(np.column_stack([rows.x[:, is_plain], *ranked]), -1e30, 1e30)
     if columns.shape[1] <= COLUMNS:
         return columns

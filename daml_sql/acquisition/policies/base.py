@@ -50,6 +50,8 @@ class Policy(ABC):
 
     # Whether the pool is clustered for it. If not, every candidate is in cluster 0.
     uses_clusters: ClassVar[bool] = True
+    # Whether it gets more candidates like the user's rows than a uniform sample holds.
+    focuses: ClassVar[bool] = False
     # The batch size is k over this, unless an option sets it.
     default_rounds: int = 20
     # How many rounds in a row may be rejected before more rows count as harmful.
@@ -95,7 +97,7 @@ class LearningPolicy(Policy):
 
     def conclude(self, kept: Array) -> Verdict:
         start = self.learner.start
-        drawn = self.problem.rng.permutation(len(self.problem.candidates))[: len(kept)]
+        drawn = self.problem.random_rows(len(kept))
         return Verdict(kept, start, self.learner.score, self._untouched.attempt(drawn) if len(kept) else start)
 
 
