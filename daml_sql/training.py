@@ -9,7 +9,7 @@ from typing import Any
 
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.encoder import Encoder, choose_columns
-from daml_sql.data.labelled import drop_overlap, hold_out, read_labelled
+from daml_sql.data.labelled import read_labelled
 from daml_sql.data.labels import Label, is_labelled
 from daml_sql.errors import DamlError, warn
 from daml_sql.models.base import Estimator, Model
@@ -17,6 +17,7 @@ from daml_sql.models.estimators import BUILT_IN, is_estimator, make_estimator
 from daml_sql.models.metrics import METRICS, Metric
 from daml_sql.rows import Rows
 from daml_sql.session import Arguments, Relation, Session
+from daml_sql.splitting import drop_overlap, hold_out
 from daml_sql.store.models import StoredModel, find_model, model_names, save_model
 
 MIN_TRAIN_ROWS = 4

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from daml_sql.data.columns import Columns
 from daml_sql.data.encoder import Encoder, select_list
 from daml_sql.data.exclusion import AVAILABLE, available
-from daml_sql.data.labelled import row_hashes
 from daml_sql.data.pool import KEY, Pool, Sample
 from daml_sql.rows import Array, Rows
+from daml_sql.splitting import row_hashes
 
 CANDIDATES = 60_000
 CANDIDATES_PER_ROW = 4

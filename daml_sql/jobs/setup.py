@@ -13,7 +13,7 @@ from daml_sql.acquisition.policies.base import NO_ROWS
 from daml_sql.acquisition.problem import Problem, Settings
 from daml_sql.data.candidates import CANDIDATES_PER_ROW, Candidates
 from daml_sql.data.columns import Columns
-from daml_sql.data.labelled import drop_overlap, hold_out, not_among, read_labelled
+from daml_sql.data.labelled import read_labelled
 from daml_sql.data.labels import is_labelled
 from daml_sql.data.pool import KEY, Pool
 from daml_sql.data.region import Region
@@ -23,6 +23,7 @@ from daml_sql.jobs.clustering import Clustering, cluster_pool
 from daml_sql.joins.pool import sampled_join
 from daml_sql.rows import Array, Rows
 from daml_sql.session import Arguments, Session
+from daml_sql.splitting import drop_overlap, hold_out, not_among
 from daml_sql.training import Training, snapshot
 from daml_sql.workers import Workers
 

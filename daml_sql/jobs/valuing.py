@@ -10,13 +10,13 @@ from daml_sql.acquisition.shapley import Estimate
 from daml_sql.acquisition.valuation import CLASSIFIER_ERROR, value_sources
 from daml_sql.data.candidates import CANDIDATE_CELLS, Candidates
 from daml_sql.data.columns import Columns
-from daml_sql.data.labelled import hold_out
 from daml_sql.data.pool import Pool
 from daml_sql.data.strata import Strata
 from daml_sql.jobs.assigning import BySource
 from daml_sql.jobs.clustering import Clustering
 from daml_sql.jobs.setup import Setup
 from daml_sql.rows import Array
+from daml_sql.splitting import hold_out
 
 REPLICATES = 8
 REPLICATE_ROWS = 12_000

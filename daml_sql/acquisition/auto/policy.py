@@ -16,8 +16,8 @@ from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.policies.base import NO_ROWS, Feedback, Policy, Verdict
 from daml_sql.acquisition.problem import Problem
-from daml_sql.data.labelled import hold_out
 from daml_sql.rows import Array, Rows
+from daml_sql.splitting import hold_out
 
 AUDIT_ONE_IN = 3
 FEWEST_TO_SPLIT = 30

@@ -8,9 +8,9 @@ import numpy as np
 
 from daml_sql.acquisition.auto.boosting import Bins
 from daml_sql.acquisition.geometry import Projection
-from daml_sql.data.labelled import row_hashes
 from daml_sql.models.base import Link, bounded
 from daml_sql.rows import Array, Rows
+from daml_sql.splitting import row_hashes
 
 COLUMNS = 64
 BINS = 128

@@ -18,6 +18,7 @@ OWN_WEIGHT = 2
 # Rows unlike the user's still show how features bear on the label. They count for more the fewer others there are.
 STRANGER_WEIGHT = 1
 STRANGER_ROWS = 20_000
+# With this many times k rows like the user's, no others are needed.
 ENOUGH_CHOICE = 2
 PILOTS, PILOT_ROWS = 2, 20_000
 PILOT, FINAL = Effort(2, 40), Effort(3, 150)
@@ -29,7 +30,7 @@ THOROUGH = Effort(5, 250)
 class Teacher:
     """`on_own` and `expected` are its answers for the user's rows and the candidates, in the form of `Study.targets`.
 
-    Each comes from trees that did not see the row. `resemblance` and `trust` are per candidate, from 0 to 1.
+    Each comes from fits that did not see the row. `resemblance` and `trust` are per candidate, from 0 to 1.
     """
 
     on_own: Array
