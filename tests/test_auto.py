@@ -9,6 +9,8 @@ from planted import create, one
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
+from daml_sql import DamlError
+
 SMALL_TREES = {"n_estimators": 30, "learning_rate": 0.25, "max_depth": 4}
 
 
@@ -95,6 +97,22 @@ def test_labels_that_are_all_too_high_still_teach(con, estimator):
     chosen = score(con, "rmse")
     acquire(con, estimator, 1, method="random")
     assert chosen < score(con, "rmse")
+
+
+@pytest.mark.parametrize("marker", [-999, 1e30])
+def test_a_few_markers_among_the_labels_change_little(con, marker):
+    plant(con, world(3000, 4))
+    acquire(con, "xgboost", 100)
+    clean = score(con, "rmse")
+    con.execute(f"UPDATE pool SET y = {marker} WHERE id < 5")
+    assert len(acquire(con, "xgboost", 100)) == 100
+    assert score(con, "rmse") < 1.1 * clean
+
+
+def test_a_bad_setting_is_named(con):
+    plant(con, world(200, 4))
+    with pytest.raises(DamlError, match="max_leaves"):
+        acquire(con, "xgboost", 10, params={"max_leaves": -1})
 
 
 def test_a_source_of_bad_labels_gets_no_share(con):

@@ -81,3 +81,27 @@ def test_other_methods_keep_their_uniform_sample(con, few_candidates):
     auto, random = column(con, f"SELECT score FROM {call}, methods := ['auto', 'random'])")
     assert [random] == column(con, f"SELECT score FROM {call}, methods := ['random'])")
     assert auto < 0.7 * random
+
+
+def test_the_source_column_can_name_the_population(con, few_candidates):
+    plant(con, "ours", "theirs")
+    con.execute("UPDATE pool SET part = part || chr(9)")
+    assert (acquire(con, 150, ", source := 'part'").id < 600).sum() == 150
+
+
+@pytest.mark.parametrize("fault", ["y = 3 * sin(id)", "a = a + 4, y = y + 8"])
+def test_a_constant_shared_with_odd_rows_does_not_shut_out_the_rest(con, fault):
+    plant(con, "today", "old", flip=False)
+    con.execute(f"UPDATE pool SET {fault} WHERE part = 'today'")
+    assert (acquire(con, 200).part == "old").sum() > 180
+
+
+def test_copies_do_not_make_a_constant_matter(con):
+    plant(con, "today", "old", own_rows=300, flip=False)
+    con.execute("INSERT INTO pool SELECT pool.* REPLACE (id + 12000 * i AS id) FROM pool, range(1, 3) t(i)")
+    assert (acquire(con, 200).part == "today").mean() < 0.2
+
+
+def test_no_rows_are_asked_of_a_pool_outside_the_region(con, few_candidates):
+    plant(con, "ours", "theirs", own_rows=0)
+    assert acquire(con, 0).empty

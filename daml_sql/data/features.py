@@ -24,6 +24,7 @@ FORMATTED_NUMBER = (
 )
 DATE_TEXT = r"^(\d{1,4}[-/. ](\d{1,2}|\pL{3,9}\.?)[-/. ]+\d{1,4}|\pL{3,9}\.? \d{1,2},? \d{4}|\d{8}T\d{4,6})\b"
 WORD_BUCKETS = 32
+SPACES = " \t\r\n\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}"
 
 
 @dataclass(frozen=True)
@@ -212,7 +213,7 @@ def tidy(text: pa.Array) -> pa.Array:
 
 def tidy_sql(text: str) -> str:
     """As `tidy`, for text that stays in the database."""
-    return f"nfc_normalize(trim({text}::VARCHAR))"
+    return f"nfc_normalize(trim({text}::VARCHAR, {literal(SPACES)}))"
 
 
 FEATURE_CLASSES: dict[str, type[Feature]] = {

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daml_sql.data.candidates import Candidates
 from daml_sql.data.columns import Columns
 from daml_sql.data.encoder import Encoder
 from daml_sql.data.exclusion import comparable
 from daml_sql.data.features import Category, tidy_sql
-from daml_sql.data.pool import Pool, Sample
+from daml_sql.data.pool import Pool
 from daml_sql.quoting import literal
-from daml_sql.rows import Array, Rows
+from daml_sql.rows import Array
+from daml_sql.training import Training
 
 # A condition must rule out this share of the pool, and more than this many of the user's rows could miss by chance.
 LEAST_CUT, CHANCE_ROWS = 0.1, 20
 MOST_COLUMNS = 50
 SCREENED_ROWS = 4000
-SCALARS = ("number", "text", "time")
+SCALARS = ("number", "text", "time", "duration")
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,18 @@ class Region:
     share: float
 
     @classmethod
-    def find(
-        cls, pool: Pool, sample: Sample, tables: list[Columns], encoder: Encoder, own: Rows, drawn: Rows, least: int
-    ) -> Region:
-        """`own` are the rows of `tables`, and `drawn` those of `sample`. At least `least` pool rows stay inside."""
+    def find(cls, pool: Pool, drawn: Candidates, training: Training, source: str | None, least: int) -> Region:
+        """At least `least` pool rows stay inside."""
+        tables, encoder, sample, own = (
+            training.tables,
+            training.encoder,
+            drawn.sample,
+            training.split[0] + training.split[1],
+        )
         cut, sides = max(LEAST_CUT, CHANCE_ROWS / len(own)), [pool.columns, *tables]
         encoded = {feature.column for feature in encoder.features}
-        unseen = [name for name in encoder.columns if name not in encoded]
-        narrow = [] if sample.is_whole_pool else _narrow_features(encoder, own.x, drawn.x[:SCREENED_ROWS], cut)
+        unseen = [name for name in (source, *encoder.columns) if name and name not in encoded]
+        narrow = [] if sample.is_whole_pool else _narrow_features(encoder, own.x, drawn.rows.x[:SCREENED_ROWS], cut)
         names = [name for name in (*unseen[:MOST_COLUMNS], *narrow[:MOST_COLUMNS]) if _is_shared(name, sides)]
         conditions = _conditions(pool, tables, names, encoded) if names else {}
         if not conditions:
@@ -50,7 +56,7 @@ class Region:
         kept: list[str] = []
         for name, meets in zip(conditions, met.columns, strict=True):
             narrower = inside & meets.to_numpy()
-            if least <= narrower.mean() * pool.labelled_rows and narrower.sum() <= (1 - cut) * inside.sum():
+            if max(least, 1) <= narrower.mean() * pool.labelled_rows and narrower.sum() <= (1 - cut) * inside.sum():
                 inside, kept = narrower, [*kept, name]
         constants = " AND ".join(conditions[name] for name in kept if name not in encoded)
         return cls(constants, " AND ".join(conditions[name] for name in kept), float(inside.mean()))

@@ -99,10 +99,10 @@ class Setup:
 
     def focused(self) -> Setup:
         """With more candidates from the user's region of a large pool, and knowing which share the user's constants."""
-        pool, drawn, (train, validation) = self.pool, self.candidates, self.training.split
-        region = Region.find(
-            pool, drawn.sample, self.training.tables, self.encoder, train + validation, drawn.rows, self.k
-        )
+        pool, drawn = self.pool, self.candidates
+        if not len(drawn.rows):
+            return self
+        region = Region.find(pool, drawn, self.training, self.source, self.k)
         sought = []
         if region.share < SMALL_REGION:
             wanted = max(REGION_CANDIDATES * drawn.limit, CANDIDATES_PER_ROW * self.k)

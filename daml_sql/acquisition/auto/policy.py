@@ -39,6 +39,8 @@ class Auto(Policy):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        # Fitted first, so that the estimator itself reports a bad setting.
+        self._users_model = problem.model
         steering, self._audit = _split(problem.validation)
         # With too few validation rows to share, rounds are scored on them all, but none is rejected.
         self._scored = steering if len(steering) else self._audit
@@ -97,7 +99,7 @@ class Auto(Policy):
     def _stage(self, estimator: Student, kept: Array) -> Stage:
         problem = self.problem
         is_start = estimator is problem.estimator and not len(kept)
-        model = problem.model if is_start else estimator.fit(problem.train + problem.candidates.take(kept))
+        model = self._users_model if is_start else estimator.fit(problem.train + problem.candidates.take(kept))
         return Stage(kept, model, problem.metric.score(model.predict(self._scored), self._scored))
 
 

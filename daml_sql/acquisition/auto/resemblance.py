@@ -62,15 +62,17 @@ def _capped(ratios: Array, own: int, typical: float) -> Array:
 
 
 def sets_apart(problem: Problem, study: Study, flag: Array) -> bool:
-    """Whether the flagged candidates differ from the rest in features or labels, and not only in name."""
-    sides = [study.own + np.flatnonzero(flag == side)[: POOL_ROWS // 2] for side in (True, False)]
-    rows, is_flagged = np.concatenate(sides), np.repeat([True, False], list(map(len, sides)))
-    if is_flagged.all() or not is_flagged.any():
+    """Whether the flagged candidates differ from the rest in features or labels, and the user's rows side with them."""
+    own, counted = study.own, study.counts[study.own :] > 0
+    sides = [own + np.flatnonzero(counted & (flag == side))[: POOL_ROWS // 2] for side in (True, False)]
+    if not all(map(len, sides)):
         return False
+    rows, side = np.concatenate([*sides, np.arange(own)]), np.repeat(range(3), [*map(len, sides), own])
     labels = study.rows.y[rows, None]
     codes = np.column_stack([study.codes[rows], Bins.fit(labels, BINS)(labels)])
-    scores = _tell_apart(problem, codes, is_flagged, np.ones(len(rows)))
-    return _differ(scores[is_flagged], scores[~is_flagged])
+    scores = _tell_apart(problem, codes, side == 0, (side < 2) * 1.0)
+    flagged, rest, users = (scores[side == each] for each in range(3))
+    return _differ(flagged, rest) and bool(users.mean() > (flagged.mean() + rest.mean()) / 2)
 
 
 def _tell_apart(

@@ -43,7 +43,7 @@ class StandIn:
         if not isinstance(estimator, Trees):
             return None
         settings = {name: value for name, value in estimator.settings(classes).items() if value is not None}
-        if settings["objective"] not in OBJECTIVES:
+        if settings["objective"] not in OBJECTIVES or not settings["n_estimators"]:
             return None
 
         def setting(name: str, default: float) -> float:

@@ -17,8 +17,8 @@ BINS = 128
 RANKING_ROWS = 10_000
 # A level's mean label is shrunk as if it had this many more rows at the overall mean.
 LEVEL_PRIOR = 20
-# A label this many times the range of the user's labels beyond that range is in other units.
-FENCE = 3
+# A label this many times as far from the middle of the user's as any of those is in other units, or a marker.
+FENCE = 7
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,12 @@ def _beyond_fence(rows: Rows, own: int) -> Array:
     low, high = rows.y[:own].min(), rows.y[:own].max()
     if rows.classes or low == high:
         return np.zeros(len(rows), bool)
-    beyond = np.abs(rows.y - (low + high) / 2) > (FENCE + 0.5) * (high - low)
-    # A heavy tail puts about one row in `own` beyond the user's range, and those rows are sound.
-    return beyond if beyond.mean() > 2 / own else np.zeros(len(rows), bool)
+    reach = np.abs(rows.y - (low + high) / 2) / ((high - low) / 2)
+    if np.mean(reach > FENCE) > 2 / own:
+        return reach > FENCE
+    # A heavy tail puts about one row in `own` beyond the user's range. It is sound up to the first wide gap.
+    tail = np.sort(np.append(reach[reach > 1], 1))
+    return reach > tail[np.append(tail[1:] > FENCE * tail[:-1], True).argmax()]
 
 
 def _are_copies(own: Rows, candidates: Rows) -> Array:
