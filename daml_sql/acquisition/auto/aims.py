@@ -8,8 +8,8 @@ from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
 from daml_sql.rows import Array
 
-# Where only the order or the winner counts, surer targets make for less noisy labels.
-SHARPNESS = {"auc": 1.4, "accuracy": 2.0, "f1": 2.0}
+# Where only the order or the winner counts, surer targets make for less noisy labels. Any surer spoils calibration.
+SHARPNESS = {"auc": 1.2, "accuracy": 2.0, "f1": 2.0}
 # Beyond this many rows noise starts to average out, and sharpening earns less.
 FEW_ROWS = 2500
 MEDIAN_BINS = 10
