@@ -31,14 +31,10 @@ def ones(study: Any) -> np.ndarray:
 
 # For each part: what stands in for it, and the cases in which it is meant to act.
 WITHOUT: dict[str, tuple[dict[str, Any], list[str]]] = {
-    "Constant columns": ({AUTO + "policy.sets_apart": lambda *_: False}, ["xgboost group", "linear group"]),
+    "Constant columns": ({AUTO + "teacher._teach_better": lambda *_: False}, ["xgboost group", "linear group"]),
     "The second draw": ({"jobs.setup.SMALL_REGION": 0}, ["xgboost group"]),
     "Resemblance": ({AUTO + "teacher.resemblance": lambda _, study: ones(study)}, ["xgboost shift", "linear shift"]),
-    "Its second look": (
-        {AUTO + "resemblance._consolidate": lambda *given: given[-1]},
-        ["xgboost shift", "linear shift"],
-    ),
-    "Other populations' rows": ({AUTO + "teacher.ENOUGH_CHOICE": 0}, ["xgboost scarce"]),
+    "Other populations' rows": ({AUTO + "teacher.WORTHWHILE": 1}, ["xgboost shift", "xgboost scarce"]),
     "Trust": ({AUTO + "teacher.trust": lambda study, *_: ones(study)}, ["xgboost dirty"]),
     "Rescaling": ({AUTO + "teacher.calibrate": lambda _, margins, __: margins}, ["xgboost biased", "linear biased"]),
     "Ridge": ({AUTO + "ensemble.RIDGE_PENALTY": 1e12}, ["xgboost iid"]),

@@ -13,8 +13,8 @@ from daml_sql.rows import Array
 
 # How much of a picked row's pull reaches a row that shares all its leaves.
 REACH = 0.5
-# What a lesson about another population counts for, where that population helps.
-STRANGER_RELEVANCE = 0.05
+# Where another population helps: what a lesson about it counts for, and how often its rows are looked at.
+STRANGER_RELEVANCE, STRANGER_WELCOME = 0.05, 0.15
 FEW_RELEVANT = 0.5
 # The say of the latest fit and of those before.
 MEMORY = (3, 2, 1)
@@ -52,8 +52,8 @@ class Distilling(Selector):
     def __init__(self, problem: Problem, study: Study, teacher: Teacher, aims: Array) -> None:
         self._candidates, self._study, self._aims = problem.candidates, study, aims
         self._targets = study.targets[study.own :]
-        self.takes_strangers = teacher.strangers_help
-        self._relevance = np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * self.takes_strangers)
+        self.welcome = np.maximum(teacher.resemblance, STRANGER_WELCOME * teacher.strangers_help)
+        self._relevance = np.maximum(teacher.resemblance**2, STRANGER_RELEVANCE * teacher.strangers_help)
         self._recent: list[Predictor] = []
         self._style = MANY_OUTPUTS if study.link.outputs > 1 else ONE_OUTPUT
         self.choice = int(np.clip(SHORTLISTED_ROWS // problem.k, LEAST_CHOICE, self._style.choice))

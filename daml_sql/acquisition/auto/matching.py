@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from daml_sql.acquisition.auto.calibration import losses
+from daml_sql.acquisition.auto.resemblance import MOSTLY_ALIKE
 from daml_sql.acquisition.auto.selector import Picks, Predictor, Selector
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
@@ -63,7 +64,9 @@ class Matching(Selector):
         strength = 1 / float(params.get("C", 1)) if study.link.classes else float(params.get("alpha", 1))
         penalty = np.append(np.full(self._x.shape[1] - 1, strength), 0) + 1e-6
 
-        weights = study.counts * np.append(np.ones(study.own), teacher.resemblance)
+        # Where most of the pool is another population, a row in doubt is likely one of them, and bends the whole fit.
+        self.welcome = teacher.resemblance ** (3 if teacher.resemblance.mean() < MOSTLY_ALIKE else 1)
+        weights = study.counts * np.append(np.ones(study.own), self.welcome)
         used, surplus = weights > LEAST_WEIGHT, max(weights.sum() / (AMBITION * self._final_rows), 1)
 
         def fit(labels: Array) -> Array:

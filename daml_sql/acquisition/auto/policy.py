@@ -9,7 +9,6 @@ from daml_sql.acquisition.auto.aims import aim
 from daml_sql.acquisition.auto.distilling import Distilling
 from daml_sql.acquisition.auto.harm import Guard
 from daml_sql.acquisition.auto.matching import Matching, can_match
-from daml_sql.acquisition.auto.resemblance import sets_apart
 from daml_sql.acquisition.auto.selector import Predictor, Selector, Student
 from daml_sql.acquisition.auto.shares import Shares
 from daml_sql.acquisition.auto.study import Study
@@ -45,15 +44,13 @@ class Auto(Policy):
         # With too few validation rows to share, rounds are scored on them all, but none is rejected.
         self._scored = steering if len(steering) else self._audit
         study = Study.make(problem.train + steering, problem.candidates)
-        if problem.is_kin is not None and sets_apart(problem, study, problem.is_kin):
-            study = study.with_flag(problem.is_kin)
         teacher = Teacher.fit(problem, study)
         aims = aim(problem, study, teacher)
         self._selector: Selector = (Matching if can_match(problem, study) else Distilling)(
             problem, study, teacher, aims
         )
         self.default_rounds = self._selector.rounds
-        self._shares = Shares(problem, study, teacher, self._selector.takes_strangers)
+        self._shares = Shares(problem, study, teacher, self._selector.welcome)
         self._guard = Guard(problem, study, teacher, aims, steering)
         self._soundness = teacher.resemblance * teacher.trust
         self._start = self._now = self._best = self._stage(self._selector.student, NO_ROWS)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import expit
 
 from daml_sql.acquisition.auto.boosting import Bins, Boosting
 from daml_sql.acquisition.auto.folds import join_folds, split_folds
@@ -14,7 +13,6 @@ from daml_sql.rows import Array
 OWN_ROWS = 3000
 POOL_ROWS = 12_000
 FOLDS = 4
-SECOND_LOOK = Boosting(rounds=40, rate=0.4, depth=6, penalty=5, column_share=0.5)
 BOOSTING = Boosting(rounds=40, rate=0.25, depth=4, penalty=5, column_share=0.7)
 # Candidates at least as typical as this quantile of the user's rows all count in full.
 TYPICAL = 0.3
@@ -25,65 +23,43 @@ SCARCE_ROWS = 4
 
 def resemblance(problem: Problem, study: Study) -> Array:
     """From 0 to 1: the capped ratio of the user's density to the pool's. All 1 unless the two clearly differ."""
+    x = np.column_stack([study.columns, _oddness(study)])
+    alike = _density_ratio(problem, study, x)
+    if alike.mean() < MOSTLY_ALIKE:
+        # Labels alone would set sound tails apart. Between populations, they settle the rows on the border.
+        return _density_ratio(problem, study, np.column_stack([x, np.clip(study.rows.y, -1e30, 1e30)]))
+    # A rare label that comes with odd features explains them. The user just has too few such rows to show it.
+    usual = alike.mean()
+    for scarce in _scarce_labels(study):
+        if scarce.any() and alike[scarce].mean() < MOSTLY_ALIKE * usual:
+            alike[scarce] = 1
+    return alike
+
+
+def _density_ratio(problem: Problem, study: Study, x: Array) -> Array:
     own, count = study.own, len(study.rows)
-    x, is_own = np.column_stack([study.columns, _oddness(study)]), np.arange(count) < own
-    learns = np.zeros(count)
+    is_own, learns = np.arange(count) < own, np.zeros(count)
     learns[problem.rng.permutation(own)[:OWN_ROWS]] = learns[own : own + POOL_ROWS] = 1
-    learns *= study.counts
     codes = Bins.fit(np.vstack([x[:own][:2000], x[own:][:2000]]), BINS)(x)
-    scores, counted = _tell_apart(problem, codes, is_own, learns), study.counts > 0
+    scores, counted = _tell_apart(problem, codes, is_own, learns * study.counts), study.counts > 0
     if not _differ(scores[:own], scores[own:][counted[own:]]):
         return np.ones(count - own)
     levels, level = np.unique(scores, return_inverse=True)
     mass = np.bincount(level, study.counts) + 1e-9
     chance = isotonic_regression(np.bincount(level, study.counts * is_own, len(levels)) / mass, weights=mass).x[level]
-    alike = _capped(chance / (1 - chance + 1e-9), own, TYPICAL)
-    if alike.mean() > MOSTLY_ALIKE:
-        # A rare label that comes with odd features explains them. The user just has too few such rows to show it.
-        for scarce in _scarce_labels(study):
-            if scarce.any() and alike[scarce].mean() < MOSTLY_ALIKE * alike.mean():
-                alike[scarce] = 1
-        return alike
-    return _consolidate(problem, study, alike)
+    odds = chance / (1 - chance + 1e-9)
+    # Where the pool has next to no rows like the user's, the best that it has set the standard.
+    full = min(np.quantile(odds[:own], TYPICAL), np.quantile(odds[own:], 0.99))
+    return np.minimum(odds[own:] / full, 1) if full > 0 else np.ones(count - own)
 
 
-def _consolidate(problem: Problem, study: Study, alike: Array) -> Array:
-    """The candidates that look like the user's rows far outnumber them, so they mark the border better."""
-    surer = np.append(np.ones(study.own), alike**2 / (alike**2 + (1 - alike) ** 2))
-    weights = study.counts * (np.arange(len(surer)) < study.own + 2 * POOL_ROWS)
-    chances = expit(_tell_apart(problem, study.codes, surer, weights, SECOND_LOOK))
-    return _capped(chances, study.own, 0.5) ** 2
-
-
-def _capped(ratios: Array, own: int, typical: float) -> Array:
-    """Where the pool has next to no rows like the user's, the best that it has set the standard."""
-    full = min(np.quantile(ratios[:own], typical), np.quantile(ratios[own:], 0.99))
-    return np.minimum(ratios[own:] / full, 1) if full > 0 else np.ones(len(ratios) - own)
-
-
-def sets_apart(problem: Problem, study: Study, flag: Array) -> bool:
-    """Whether the flagged candidates differ from the rest in features or labels, and the user's rows side with them."""
-    own, counted = study.own, study.counts[study.own :] > 0
-    sides = [own + np.flatnonzero(counted & (flag == side))[: POOL_ROWS // 2] for side in (True, False)]
-    if not all(map(len, sides)):
-        return False
-    rows, side = np.concatenate([*sides, np.arange(own)]), np.repeat(range(3), [*map(len, sides), own])
-    labels = study.rows.y[rows, None]
-    codes = np.column_stack([study.codes[rows], Bins.fit(labels, BINS)(labels)])
-    scores = _tell_apart(problem, codes, side == 0, (side < 2) * 1.0)
-    flagged, rest, users = (scores[side == each] for each in range(3))
-    return _differ(flagged, rest) and bool(users.mean() > (flagged.mean() + rest.mean()) / 2)
-
-
-def _tell_apart(
-    problem: Problem, codes: Array, is_first: Array, weights: Array, boosting: Boosting = BOOSTING
-) -> Array:
-    """Each row's log odds of being of the first kind, from trees that did not see it."""
+def _tell_apart(problem: Problem, codes: Array, is_own: Array, weights: Array) -> Array:
+    """Each row's log odds of being the user's, from trees that did not see it."""
 
     def predict(fold: tuple[Array, Array]) -> Array:
         problem.progress("Studying the pool")
         learnt, unseen = fold
-        return boosting.fit(codes[learnt], is_first[learnt, None], weights[learnt], 2).margins(codes[unseen])[:, 0]
+        return BOOSTING.fit(codes[learnt], is_own[learnt, None], weights[learnt], 2).margins(codes[unseen])[:, 0]
 
     return join_folds(problem.workers.map(predict, split_folds(weights, FOLDS)))
 

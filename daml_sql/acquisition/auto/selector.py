@@ -35,8 +35,8 @@ class Selector(ABC):
     rounds: int
     # How many candidates it wants to see for each one that it picks.
     choice: int
-    # Whether it wants rows of another population too.
-    takes_strangers = False
+    # From 0 to 1, how gladly it would see each candidate, going by its population alone.
+    welcome: Array
 
     @abstractmethod
     def pick(self, shortlist: Array, size: int, model: Predictor, kept: Array) -> Picks:

@@ -10,7 +10,6 @@ from daml_sql.acquisition.scores import Bandit, Standings, share_exploration
 from daml_sql.rows import Array
 
 LEAST_TRUST = 0.1
-STRANGER_WEIGHT = 0.15
 # Copies, and rows unlike the user's, come last.
 LEAST_RESEMBLANCE, LAST_RESORT = 0.05, 1e-6
 # An average cluster scores 1.
@@ -20,9 +19,9 @@ SECOND_CHANCE = 0.1
 
 
 class Shares:
-    def __init__(self, problem: Problem, study: Study, teacher: Teacher, takes_strangers: bool) -> None:
-        alike = np.maximum(teacher.resemblance, STRANGER_WEIGHT * takes_strangers) * study.counts[study.own :]
-        alike = np.where(alike < LEAST_RESEMBLANCE, LAST_RESORT * (alike + 1e-3), alike)
+    def __init__(self, problem: Problem, study: Study, teacher: Teacher, welcome: Array) -> None:
+        alike = welcome * study.counts[study.own :]
+        alike = np.where(alike < LEAST_RESEMBLANCE, LAST_RESORT * (alike + LAST_RESORT), alike)
         # A candidate of weight zero is never offered.
         self._problem, self._weights = problem, alike * teacher.trust * (teacher.trust >= LEAST_TRUST)
         self.bandit = Bandit(problem.cluster_count, problem.settings.eta if problem.settings.adaptive else 0)

@@ -18,8 +18,9 @@ OWN_WEIGHT = 2
 # Rows unlike the user's still show how features bear on the label. They count for more the fewer others there are.
 STRANGER_WEIGHT = 1
 STRANGER_ROWS = 20_000
-# With this many times k rows like the user's, no others are needed.
-ENOUGH_CHOICE = 2
+# The share of the loss that other populations must take away to be drawn on.
+WORTHWHILE = 0.05
+SIGNIFICANT = 2
 PILOTS, PILOT_ROWS = 2, 20_000
 PILOT, FINAL = Effort(2, 40), Effort(3, 150)
 # Where few rows are like the user's, no fold can spare a third of them.
@@ -44,12 +45,15 @@ class Teacher:
     @classmethod
     def fit(cls, problem: Problem, study: Study) -> Teacher:
         """Quick pilots find the bad labels, so that the last fit can do without them."""
+        is_flagged = False
+        if problem.is_kin is not None and _teach_better(problem, study, problem.is_kin):
+            study, is_flagged = study.with_flag(problem.is_kin), True
         alike, own = resemblance(problem, study), study.own
         own_weights, counts = OWN_WEIGHT * study.counts[:own], study.counts[own:]
         # From the user's rows alone, so it stands even if the whole pool is wrong.
         alone = np.append(own_weights, np.zeros(len(counts)))
         second_opinion = _pilot(problem, study, alone).margins(alone)
-        strangers_help = _strangers_help(problem, study, alike, second_opinion)
+        strangers_help = not is_flagged and _strangers_help(problem, study, alike, second_opinion)
         is_heard = (alike >= 0.5) | (np.cumsum(alike < 0.5) <= STRANGER_ROWS)
         say = counts * is_heard * (alike + STRANGER_WEIGHT * (1 - alike.mean()) * (1 - alike))
 
@@ -71,17 +75,29 @@ class Teacher:
         return conclude(Ensemble.fit(problem, study, weights, effort, pilot.importance), trusted)
 
 
-def _strangers_help(problem: Problem, study: Study, alike: Array, second_opinion: Array) -> bool:
-    """Whether rows like the user's are scarce, and the rest predict the user's rows as well as those do themselves."""
-    own = study.own
-    weights = np.append(np.zeros(own), study.counts[own:] * (alike < 0.1))
-    if alike.mean() > MOSTLY_ALIKE or alike.sum() > ENOUGH_CHOICE * problem.k or not weights.any():
+def _teach_better(problem: Problem, study: Study, flag: Array) -> bool:
+    """Whether the flagged candidates predict the user's rows better than the others do, and each other clearly so."""
+    own, counts = study.own, study.counts
+    flagged, rest = (np.append(np.zeros(own), counts[own:] * side) for side in (flag, ~flag))
+    if not (flagged.any() and rest.any()):
         return False
-    theirs, ours = (
-        study.counts[:own] @ losses(study.link.classes, margins[:own], study.targets[:own])
-        for margins in (_pilot(problem, study, weights).margins(weights), second_opinion)
-    )
-    return bool(theirs < ours)
+    gains = _pilot_losses(problem, study, rest) - _pilot_losses(problem, study, flagged)
+    among = gains[flagged > 0]
+    return bool(counts[:own] @ gains[:own] > 0 and among.mean() > SIGNIFICANT * among.std() / np.sqrt(len(among)))
+
+
+def _strangers_help(problem: Problem, study: Study, alike: Array, second_opinion: Array) -> bool:
+    """Whether the pool is largely another population, whose rows make the user's predict each other better."""
+    own, counts = study.own, study.counts
+    if alike.mean() > MOSTLY_ALIKE:
+        return False
+    joined = _pilot_losses(problem, study, counts * np.append(np.ones(own), alike < 0.1))
+    alone = losses(study.link.classes, second_opinion[:own], study.targets[:own])
+    return bool(counts[:own] @ joined[:own] < (1 - WORTHWHILE) * counts[:own] @ alone)
+
+
+def _pilot_losses(problem: Problem, study: Study, weights: Array) -> Array:
+    return losses(study.link.classes, _pilot(problem, study, weights).margins(weights), study.targets)
 
 
 def _pilot(problem: Problem, study: Study, weights: Array) -> Ensemble:
