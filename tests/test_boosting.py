@@ -48,10 +48,10 @@ def test_trees_equal_xgboosts_on_the_same_bins(classes, objective):
     rows = sample(2000, classes)
     codes, weights = Bins.fit(rows.x, 16)(rows.x), np.random.default_rng(1).uniform(0.5, 2, len(rows))
     link = Link(classes)
-    start = np.zeros((len(rows), link.outputs))
     grove = Boosting(5, 0.3, depth=3, penalty=2, least_curvature=4).fit(
-        codes, targets_of(link, rows.y), weights, classes, start
+        codes, targets_of(link, rows.y), weights, classes
     )
+    start = np.tile(grove.base, (len(rows), 1))
     data = xgboost.DMatrix(codes, rows.y, weight=weights, base_margin=start)
     settings = {"objective": objective, "eta": 0.3, "max_depth": 3, "lambda": 2, "min_child_weight": 4}
     theirs = xgboost.train(settings | ({"num_class": classes} if classes > 2 else {}), data, 5)

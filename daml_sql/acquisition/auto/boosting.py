@@ -87,12 +87,12 @@ class Boosting:
     column_share: float = 1
     seed: int = 0
 
-    def fit(self, codes: Array, targets: Array, weights: Array, classes: int, start: Array | None = None) -> Grove:
-        """`targets` is (rows, outputs). With `start`, the trees learn what to add to those margins."""
+    def fit(self, codes: Array, targets: Array, weights: Array, classes: int) -> Grove:
+        """`targets` is (rows, outputs)."""
         rng, (count, width), outputs = np.random.default_rng(self.seed), codes.shape, targets.shape[1]
         targets, weights = np.ascontiguousarray(targets.T, np.float32), weights.astype(np.float32)
-        base = _base(targets, weights, classes) if start is None else np.zeros(outputs, np.float32)
-        margins = np.repeat(base[:, None], count, axis=1) if start is None else start.T.astype(np.float32, "C")
+        base = _base(targets, weights, classes)
+        margins = np.repeat(base[:, None], count, axis=1)
         shape, bins = (self.rounds * outputs, 2**self.depth), int(codes.max()) + 1
         grove = Grove(np.zeros(shape, np.uint32), np.full(shape, NEVER, np.uint8), np.zeros(shape, np.float32), base)
         drawn = rng.permuted(np.tile(np.arange(width, dtype=np.uint32), (shape[0], 1)), axis=1)

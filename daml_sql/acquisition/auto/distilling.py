@@ -1,26 +1,21 @@
 """For any model: choose the rows whose labels pull it towards the teacher where the two disagree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from daml_sql.acquisition.auto.selector import Picks, Predictor, Selector
-from daml_sql.acquisition.auto.stand_in import Likeness, StandIn
+from daml_sql.acquisition.auto.stand_in import StandIn
 from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.auto.teacher import Teacher
 from daml_sql.acquisition.problem import Problem
 from daml_sql.rows import Array
 
-# How much of a picked row's pull reaches a row that shares all its leaves.
-REACH = 0.5
 # Where another population helps: what a lesson about it counts for, and how often its rows are looked at.
 STRANGER_RELEVANCE, STRANGER_WELCOME = 0.05, 0.15
 FEW_RELEVANT = 0.5
 # The say of the latest fit and of those before.
 MEMORY = (3, 2, 1)
-# A batch is spread over this many times its size of the best rows, in about `STEPS` steps.
-FINALISTS, STEPS, LONGEST_STEP = 4, 16, 64
-COMPARED_TREES = 24
 # For estimators that have no quick stand-in.
 SLOW_ROUNDS = 8
 # Totals over a run, which bound the time that a large k takes.
@@ -74,26 +69,5 @@ class Distilling(Selector):
         pulls, gaps = self._targets[shortlist] - predicted, self._aims[shortlist] - predicted
         gains = (pulls * (2 * gaps - self._caution * pulls)).sum(axis=1)
         gains = np.minimum(gains, gains * self._relevance[shortlist])
-        best = np.argsort(-gains, kind="stable")[: FINALISTS * size]
-        if not isinstance(model, Likeness):
-            return Picks(shortlist[best[:size]], gains[best[:size]])
-        picks = _spread(model.leaves(rows.take(best), COMPARED_TREES), gains[best], pulls[best], size)
-        return replace(picks, rows=shortlist[best[picks.rows]])
-
-
-def _spread(leaves: Array, gains: Array, pulls: Array, size: int) -> Picks:
-    """Pick a few rows at a time and discount their neighbours, or the whole batch would mend the same fault."""
-    overlaps, picked = np.zeros(len(gains)), np.zeros(0, int)
-    step = min(-(-size // STEPS), LONGEST_STEP)
-    while len(picked) < size:
-        left = gains - 2 * overlaps
-        left[picked] = -np.inf
-        new = np.argsort(-left, kind="stable")[: min(step, size - len(picked))]
-        shared = np.zeros((len(new), len(gains)), np.uint8)
-        for tree in leaves:
-            shared += tree[new, None] == tree
-        shared[np.arange(len(new)), new] = 0
-        nearness = np.square(shared, dtype=np.float32) * (REACH / max(len(leaves), 1) ** 2)
-        overlaps += (nearness.T @ pulls[new].astype(np.float32) * pulls).sum(axis=1)
-        picked = np.append(picked, new)
-    return Picks(picked, (gains - overlaps)[picked])
+        best = np.argsort(-gains, kind="stable")[:size]
+        return Picks(shortlist[best], gains[best])

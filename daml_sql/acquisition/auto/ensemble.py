@@ -1,4 +1,4 @@
-"""Out-of-fold margins for every row of a study, from a ridge fit, boosted trees and a kernel fit, stacked."""
+"""Out-of-fold margins for every row of a study, from boosted trees and a kernel fit, stacked."""
 
 from __future__ import annotations
 
@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from daml_sql.acquisition.auto.boosting import Bins, Boosting
+from daml_sql.acquisition.auto.boosting import Boosting
 from daml_sql.acquisition.auto.calibration import losses
 from daml_sql.acquisition.auto.folds import join_folds, split_folds
 from daml_sql.acquisition.auto.kernel import kernel_margins
-from daml_sql.acquisition.auto.study import BINS, Study
+from daml_sql.acquisition.auto.study import Study
 from daml_sql.acquisition.problem import Problem
-from daml_sql.models.base import bounded
 from daml_sql.rows import Array
 
 # Cells times trees times the folds that learn from each row.
@@ -30,8 +29,6 @@ PATH = 22
 STAGES = (0, 0.06, 0.25, 0.55, 1)
 STACKED_CELLS = 30_000
 STACKING_PENALTY = 4
-RIDGE_PENALTY = 10
-RIDGE_COLUMNS = 300
 
 
 @dataclass(frozen=True)
@@ -69,11 +66,8 @@ class Ensemble:
         rounds = max(round(effort.trees / outputs**0.8), 4)
         boosting = MANY_OUTPUTS if outputs > 1 else ONE_OUTPUT
         boosting = replace(boosting, rounds=rounds, rate=min(PATH / rounds, 0.5), seed=problem.estimator.seed)
-        features = bounded(study.rows.x if study.rows.x.shape[1] <= RIDGE_COLUMNS else study.columns)
         folds = split_folds(weights, effort.folds)
-        tasks: list[Callable[[], Any]] = [
-            partial(_fit_fold, study, features, weights, boosting, *fold) for fold in folds
-        ]
+        tasks: list[Callable[[], Any]] = [partial(_fit_fold, study, weights, boosting, *fold) for fold in folds]
         if importance is not None:
             tasks.append(partial(kernel_margins, study, weights, importance))
 
@@ -105,32 +99,9 @@ class Ensemble:
         return (self.terms @ (self.prior + step).astype(np.float32)).astype(float)
 
 
-def _fit_fold(
-    study: Study, features: Array, weights: Array, boosting: Boosting, learnt: Array, unseen: Array
-) -> tuple[Array, Array]:
-    """The unseen rows' terms and each column's use. The trees see a ridge fit, being slow to learn a long slope."""
-    classes, linear = study.link.classes, _ridge(features, study.targets, weights * learnt)
-    codes = np.column_stack([study.codes, Bins.fit(linear, BINS)(linear)])
-    grove = boosting.fit(
-        codes[learnt], study.targets[learnt], weights[learnt], classes, None if classes else linear[learnt]
-    )
-    start = np.broadcast_to(grove.base, linear[unseen].shape) if classes else linear[unseen]
-    stops, usage, codes = (
-        np.ceil(np.multiply(STAGES, boosting.rounds)).astype(int),
-        grove.usage(codes.shape[1]),
-        codes[unseen],
-    )
+def _fit_fold(study: Study, weights: Array, boosting: Boosting, learnt: Array, unseen: Array) -> tuple[Array, Array]:
+    """The unseen rows' terms, and each column's use."""
+    grove = boosting.fit(study.codes[learnt], study.targets[learnt], weights[learnt], study.link.classes)
+    codes, stops = study.codes[unseen], np.ceil(np.multiply(STAGES, boosting.rounds)).astype(int)
     stages = [grove.rounds(first, stop).margins(codes) for first, stop in pairwise(stops)]
-    return np.dstack([start, *stages]), usage[: study.codes.shape[1]]
-
-
-def _ridge(features: Array, targets: Array, weights: Array) -> Array:
-    """Predictions for all rows."""
-    used = weights > 0
-    share, x = (weights[used] / weights.sum()).astype(np.float32), features[used]
-    centre, mean, root = share @ x, share @ targets[used], np.sqrt(weights[used, None], dtype=np.float32)
-    x -= centre
-    x *= root
-    gram = (x.T @ x).astype(float) + RIDGE_PENALTY * np.eye(x.shape[1])
-    slopes = np.linalg.solve(gram, x.T @ (targets[used] * root)).astype(np.float32)
-    return features @ slopes + (mean - centre @ slopes)
+    return np.dstack([np.broadcast_to(grove.base, stages[0].shape), *stages]), grove.usage(codes.shape[1])

@@ -13,7 +13,8 @@ BLOCK_ROWS = 2000
 # Distances are in units of half the spread of the rows.
 STEEPNESS = 2
 PENALTY, JITTER = 1, 1e-3
-PLAIN_SCALE = 0.3
+# The features also enter as they are, for slopes that run across many of them.
+PLAIN_SCALE, PLAIN_COLUMNS = 0.3, 300
 SUREST = 0.98
 
 
@@ -24,13 +25,14 @@ def kernel_margins(study: Study, weights: Array, importance: Array) -> Array:
     scale = (STEEPNESS * importance / (np.linalg.norm(importance) or 1) / spread).astype(np.float32)
     centre = study.codes[learnt[:BLOCK_ROWS]].mean(axis=0, dtype=np.float32)
     landmarks = (study.codes[learnt[:: -(-len(learnt) // (2 * LANDMARKS))][:LANDMARKS]] - centre) * scale
+    plain = study.rows.x if study.rows.x.shape[1] <= PLAIN_COLUMNS else study.columns
 
     def basis(rows: Array) -> Array:
         near = _nearness((study.codes[rows] - centre) * scale, landmarks)
-        return np.column_stack([near, PLAIN_SCALE * bounded(study.columns[rows])])
+        return np.column_stack([near, PLAIN_SCALE * bounded(plain[rows])])
 
     # In these coordinates the penalty is round, and float32 is exact enough.
-    whiten = np.eye(len(landmarks) + len(centre), dtype=np.float32)
+    whiten = np.eye(len(landmarks) + plain.shape[1], dtype=np.float32)
     own = _nearness(landmarks, landmarks).astype(float) + JITTER * np.eye(len(landmarks))
     whiten[: len(own), : len(own)] = np.linalg.inv(cholesky(own))
     mean = np.average(study.targets[learnt], axis=0, weights=weights[learnt]).astype(np.float32)

@@ -22,7 +22,7 @@ class Picks:
     """Candidates, and each one's Shapley value in the game of closing the student's gap to the teacher.
 
     The gap is quadratic in the rows added, so a row's value is exactly what it gains alone less half of what it
-    overlaps with the others, and a cluster's value is the sum over its rows.
+    overlaps with the others, and a cluster's value is the sum over its rows. Only a linear model's overlaps are known.
     """
 
     rows: Array

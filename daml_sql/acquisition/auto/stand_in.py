@@ -26,10 +26,6 @@ class Likeness:
     def predict(self, rows: Rows) -> Array:
         return self.link.predictions(self.grove.margins(self.bins(rows.x)))
 
-    def leaves(self, rows: Rows, trees: int) -> Array:
-        """(trees, rows)"""
-        return self.grove.leaves(self.bins(rows.x), slice(trees))
-
 
 @dataclass(frozen=True)
 class StandIn:
