@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 import numpy as np
 import pyarrow as pa
 
+from daml_sql.data.candidates import Candidates
 from daml_sql.data.encoder import Encoder
 from daml_sql.data.features import Category, Number, Time
 from daml_sql.rows import Array, Rows
@@ -17,9 +18,9 @@ BINS = 8
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def profile(encoder: Encoder, pool: Rows, acquired: Rows) -> pa.Table:
-    """`pool` is in random order, so its first rows are a sample."""
-    pool = pool.take(np.arange(min(len(pool), POOL_ROWS)))
+def profile(encoder: Encoder, candidates: Candidates, acquired: Rows) -> pa.Table:
+    """Candidates are in random order, so the first uniform ones are a sample of the pool."""
+    pool = candidates.rows.take(np.flatnonzero(candidates.is_uniform)[:POOL_ROWS])
     rows, size = pool + acquired, len(pool)
     return pa.Table.from_pylist(
         [

@@ -37,16 +37,12 @@ class Region:
     @classmethod
     def find(cls, pool: Pool, drawn: Candidates, training: Training, source: str | None, least: int) -> Region:
         """At least `least` pool rows stay inside."""
-        tables, encoder, sample, own = (
-            training.tables,
-            training.encoder,
-            drawn.sample,
-            training.split[0] + training.split[1],
-        )
+        tables, encoder, sample = training.tables, training.encoder, drawn.sample
+        own = np.vstack([rows.x for rows in training.split])
         cut, sides = max(LEAST_CUT, CHANCE_ROWS / len(own)), [pool.columns, *tables]
         encoded = {feature.column for feature in encoder.features}
         unseen = [name for name in (source, *encoder.columns) if name and name not in encoded]
-        narrow = [] if sample.is_whole_pool else _narrow_features(encoder, own.x, drawn.rows.x[:SCREENED_ROWS], cut)
+        narrow = [] if sample.is_whole_pool else _narrow_features(encoder, own, drawn.rows.x[:SCREENED_ROWS], cut)
         names = [name for name in (*unseen[:MOST_COLUMNS], *narrow[:MOST_COLUMNS]) if _is_shared(name, sides)]
         conditions = _conditions(pool, tables, names, encoded) if names else {}
         if not conditions:

@@ -15,7 +15,7 @@ from daml_sql.acquisition.loop import Outcome, run_loop
 from daml_sql.acquisition.policies.base import find_policy
 from daml_sql.acquisition.problem import Problem
 from daml_sql.data.pool import KEY
-from daml_sql.data.profile import POOL_ROWS, profile
+from daml_sql.data.profile import profile
 from daml_sql.jobs.clustering import Clustering
 from daml_sql.jobs.setup import Setup
 from daml_sql.rows import Array
@@ -84,9 +84,7 @@ class Choice:
                 {"next_round": next_round, "policy": self.checkpoint, "keys": self.setup.pool.key_recipe},
             )
         acquired = self.problem.candidates.take(verdict.rows)
-        candidates = self.setup.candidates
-        pool = candidates.rows.take(np.flatnonzero(candidates.is_uniform)[:POOL_ROWS])
-        append(session, "profiles", profile(self.setup.encoder, pool, acquired), run_id=run_id)
+        append(session, "profiles", profile(self.setup.encoder, self.setup.candidates, acquired), run_id=run_id)
         return run_id
 
     def rows(self) -> str:
