@@ -11,6 +11,7 @@ from planted import column, create, frame, one
 from daml_sql import DamlError, DamlWarning
 from daml_sql.data.columns import Column
 from daml_sql.data.encoder import Encoder
+from daml_sql.data.features import Category, Number
 from daml_sql.data.fitting import fit_features
 from daml_sql.data.labels import Label
 
@@ -156,6 +157,20 @@ VALUES = {
     "VARCHAR": (pa.string(), st.text("abc'\" \0é", max_size=2)),
     "DOUBLE[]": (pa.list_(pa.float64()), st.lists(st.floats(width=32) | st.none(), max_size=3)),
 }
+
+
+@pytest.mark.parametrize("rows", [0, 1, 30_000, 70_000])
+def test_numbers_encode_alike_whether_together_or_alone(rows):
+    values = np.resize([1.5, np.nan, np.inf, -3, 2**24], rows)
+    numbers = [pa.array(values, type, from_pandas=True) for type in (pa.float32(), pa.float64(), pa.float32())]
+    columns = [*numbers[:2], pa.array(["a"] * rows, pa.string()), *numbers]
+    features = [Number(f"x{i}", "number", "DOUBLE", [i], [i + 1]) for i in range(6)]
+    features[2] = Category("x2", "text", "VARCHAR", ["a"], False)
+    encoder = Encoder(Label("y", "number", "DOUBLE", []), [feature.column for feature in features], features)
+    expected = (np.where(np.isinf(values), np.nan, values)[:, None] - np.arange(6)) / np.arange(1, 7)
+    expected[:, 2] = 1
+    batch = pa.table({f"f{i}": column for i, column in enumerate(columns)})
+    np.testing.assert_allclose(encoder.matrix(batch), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("sql_type", VALUES)

@@ -6,12 +6,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import groupby
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from daml_sql.data.columns import Column, Columns
-from daml_sql.data.features import FEATURE_CLASSES, Feature
+from daml_sql.data.features import FEATURE_CLASSES, Feature, Number, fill_together
 from daml_sql.data.fitting import check_width
 from daml_sql.data.labels import Label, is_labelled
 from daml_sql.data.tensors import fit_column
@@ -22,6 +24,7 @@ from daml_sql.rows import Array, Block, Rows
 from daml_sql.session import Session
 
 MAX_COLUMNS = 10_000
+GROUP_CELLS = 65_536
 WEIGHT = "daml_weight"
 AS_TABLE = Reading()
 NULLS = {"other": "VARCHAR", "text": "VARCHAR", "texts": "VARCHAR[]", "numbers": "DOUBLE[]", "blob": "BLOB"}
@@ -136,18 +139,29 @@ class Encoder:
         return select
 
     def matrix(self, batch: pa.Table | pa.RecordBatch) -> Array:
-        """(rows, width), in column-major order."""
-        x = np.zeros((self.width, len(batch)), np.float32)
+        """(rows, width), in the order that is quicker to fill: by column for numbers, by row for one-hot blocks."""
+        one_hot = sum(feature.width for feature in self.features if feature.block == "category")
+        x = np.zeros((self.width, len(batch)), np.float32, order="F" if one_hot > 0.75 * self.width else "C")
         with np.errstate(over="ignore", invalid="ignore"):
-            for i, (feature, block) in enumerate(zip(self.features, self.layout, strict=True)):
-                feature.fill(_whole(batch[f"f{i}"]), x[block.start : block.stop])
-        np.copyto(x, np.nan, where=np.isinf(x))
+            for group in self._groups(len(batch)):
+                columns = {f"f{i}": whole(batch[f"f{i}"]) for i in group}
+                out = x[self.layout[group[0]].start : self.layout[group[-1]].stop]
+                if len(group) == 1:
+                    self.features[group[0]].fill(columns.popitem()[1], out)
+                else:
+                    fill_together([cast(Number, self.features[i]) for i in group], pa.record_batch(columns), out)
         return x.T
+
+    def _groups(self, rows: int) -> list[list[int]]:
+        """The features' positions: plain numbers in runs that fit a core's cache, and any other feature alone."""
+        most = max(1, GROUP_CELLS // rows) if rows else 1
+        keys = [i // most if isinstance(feature, Number) else -1 - i for i, feature in enumerate(self.features)]
+        return [list(group) for _, group in groupby(range(len(keys)), keys.__getitem__)]
 
     def encode(self, batch: pa.Table | pa.RecordBatch) -> Rows:
         """Rows from the columns that `select` names, and from `label` and `weight` where the batch has them."""
         names = set(batch.schema.names)
-        y = self.label.encode(_whole(batch["label"])) if "label" in names else np.zeros(len(batch), np.int64)
+        y = self.label.encode(whole(batch["label"])) if "label" in names else np.zeros(len(batch), np.int64)
         weight = batch["weight"].to_numpy() if "weight" in names else None
         raw = None
         if self.keeps_raw:
@@ -184,7 +198,7 @@ def _widened(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return values.cast(pa.float64()) if pa.types.is_decimal(values.type) else values
 
 
-def _whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(values, pa.ChunkedArray):
         return values
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()  # which always copies

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import ClassVar, Literal
 
@@ -67,9 +69,7 @@ class Scaled(Feature):
         """(width, rows), in the column's own units."""
 
     def fill(self, values: pa.Array, out: Array) -> None:
-        # The subtraction is in float64, so that a huge offset costs no precision.
-        centre, scale = np.array([self.centre, self.scale])[:, :, None]
-        np.multiply(self.numbers(values) - centre, 1 / scale, out=out, casting="same_kind")
+        _standardise(self.numbers(values), self.centre, self.scale, out)
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Category(Feature):
         if self.kind == "texts":
             row, values = pc.list_parent_indices(values).to_numpy(), values.flatten()
         coded = values.dictionary_encode(null_encoding="encode")
-        found = pc.index_in(tidy(coded.dictionary), tidy(pa.array(self.levels, values.type)))
+        found = pc.index_in(tidy(coded.dictionary), _tidy_levels(tuple(self.levels), values.type))
         level = found.fill_null(len(self.levels)).to_numpy()[coded.indices.to_numpy()]
         known = level < self.width
         out[level[known], row[known]] = 1
@@ -204,6 +204,23 @@ class Words(Feature):
             out[:-1] = HashingVectorizer(n_features=WORD_BUCKETS, token_pattern=r"\w+").transform(texts).T.toarray()
             # Too small to matter to a distance, yet values that share buckets are not taken for copies.
             out[-1] = [murmurhash3_32(text) / 2**40 for text in texts]
+
+
+def fill_together(features: Sequence[Number], columns: pa.RecordBatch, out: Array) -> None:
+    """As each feature's `fill`. For few rows it is far quicker, and waits less for other threads."""
+    numbers = columns.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+    _standardise(numbers, [each.centre[0] for each in features], [each.scale[0] for each in features], out)
+
+
+def _standardise(numbers: Array, centre: list[float], scale: list[float], out: Array) -> None:
+    # The subtraction is in float64, so that a huge offset costs no precision.
+    np.multiply(numbers - np.array(centre)[:, None], 1 / np.array(scale)[:, None], out=out, casting="same_kind")
+    np.copyto(out, np.nan, where=np.isinf(out))
+
+
+@lru_cache(1024)
+def _tidy_levels(levels: tuple[str | None, ...], type: pa.DataType) -> pa.Array:
+    return tidy(pa.array(levels, type))
 
 
 def tidy(text: pa.Array) -> pa.Array:
