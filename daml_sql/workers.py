@@ -7,7 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from types import ModuleType
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  Loads SciPy's BLAS, which can be limited only once it is loaded.
@@ -27,6 +29,17 @@ def threads_per_fit() -> int:
     """How many threads a fit on this thread may start without oversubscribing the cores."""
     sharing = getattr(_budget, "sharing", None)
     return 1 if sharing and sharing.is_set() else getattr(_budget, "threads", CORES)
+
+
+def openmp_within_budget(library: ModuleType) -> AbstractContextManager[object]:
+    """Holds this thread's OpenMP loops in `library` to `threads_per_fit`."""
+    return _openmp(library).limit(limits=threads_per_fit())
+
+
+@cache
+def _openmp(library: ModuleType) -> ThreadpoolController:
+    """One for each library, as each may load an OpenMP of its own, and a controller knows only those loaded."""
+    return ThreadpoolController().select(user_api="openmp")
 
 
 class _SerialBlas:
@@ -149,9 +162,15 @@ def open_workers(
 
         join_cluster(workers)
         opened = RayWorkers(threads, int(device == "cuda"), progress)
+    with thread_budget(threads):
+        yield opened
+
+
+@contextmanager
+def thread_budget(threads: int) -> Iterator[None]:
     outer, _budget.threads = threads_per_fit(), threads
     try:
         with _serial_blas:
-            yield opened
+            yield
     finally:
         _budget.threads = outer

@@ -60,6 +60,30 @@ def test_a_row_may_be_packed_from_columns_or_be_null(shop):
     assert shop.sql("SELECT daml_score('m', if(false, t, NULL)) FROM test t LIMIT 1").fetchall() == [(None,)]
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(daml_score('m', (SELECT u FROM numbered u WHERE u.n = t.n))) FROM numbered t",
+        "SELECT sum(s) FROM (SELECT daml_score('m', any_value(t)) AS s FROM numbered t GROUP BY n)",
+        "SELECT sum(s) FROM (SELECT daml_score('m', first(t) OVER (PARTITION BY n)) AS s FROM numbered t)",
+        "SELECT list_sum([daml_score('m', r) FOR r IN list(t)]) FROM test t",
+        "SELECT sum(s) FROM (SELECT daml_score('m', t) AS s FROM numbered t GROUP BY n, daml_score('m', t))",
+        "SELECT sum((SELECT daml_score('m', t))) FROM test t",
+        "SELECT sum(daml_score('m', t)) FROM test t JOIN (SELECT -1 AS least) ON daml_score('m', t) > least",
+        "SELECT sum(daml_score('m', t)) FROM (SELECT *, 1 AS daml_row FROM test) t",
+    ],
+)
+def test_a_score_can_stand_wherever_a_scalar_can(shop, query):
+    shop.execute("CREATE TABLE numbered AS SELECT *, row_number() OVER () AS n FROM test")
+    assert shop.sql(query).fetchall() == [(probabilities(shop),)]
+
+
+def test_a_row_is_computed_once_for_its_score(shop):
+    shop.execute("CREATE SEQUENCE calls")
+    shop.execute("SELECT daml_score('m', struct_insert(t, call := nextval('calls'))) FROM (FROM test LIMIT 7) t")
+    assert shop.sql("SELECT nextval('calls')").fetchall() == [(8,)]
+
+
 def test_a_score_can_filter_a_pool(shop):
     rows = shop.sql("FROM acquire((FROM pool p WHERE daml_score('m', p) > 0.5), 'm', 5, method := 'random')")
     assert shop.predict("m", rows).filter("daml_probability > 0.5").shape[0] == 5

@@ -1,15 +1,15 @@
 """`daml_evaluate(model, rows)`: every metric of the model's task, on labelled rows."""
 
 import numpy as np
+import pyarrow as pa
 
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.labelled import labelled_query
-from daml_sql.data.spool import read_batches
 from daml_sql.errors import DamlError
 from daml_sql.models.metrics import METRICS
-from daml_sql.prediction import batch_rows
+from daml_sql.prediction import map_batches
 from daml_sql.results import no_rows, result
-from daml_sql.rows import Rows
+from daml_sql.rows import Array, Rows
 from daml_sql.session import Arguments, Session
 from daml_sql.training import Training
 from daml_sql.workers import open_workers
@@ -25,20 +25,20 @@ def run(session: Session, arguments: Arguments) -> str:
     if is_empty(session, arguments["rows"]):
         return describe(session, arguments)
     training, table = Training(session, arguments), Columns(session, arguments["rows"])
-    encoder, predictions, labels, weights = training.encoder, [], [], []
     with open_workers(None):
+        encoder = training.encoder
         encoder.require_features(table)
         model = training.model
-        for batch in read_batches(session, labelled_query(session, table, encoder), batch_rows(encoder)):
-            session.progress("Evaluating")
+
+        def predict(batch: pa.RecordBatch) -> tuple[Array, Array, Array]:
             rows = encoder.encode(batch)
-            predictions.append(model.predict(rows))
-            labels.append(rows.y)
-            weights.append(rows.weights)
-    if not labels:
+            return model.predict(rows), rows.y, rows.weights
+
+        parts = list(map_batches(session, labelled_query(session, table, encoder), encoder, predict))
+    if not parts:
         raise DamlError(f"rows has no row with a label in {encoder.label.column!r}")
-    predicted, y = np.concatenate(predictions), np.concatenate(labels)
-    scored = Rows(np.empty((len(y), 0)), y, len(encoder.label.classes), weight=np.concatenate(weights))
+    predicted, y, weights = map(np.concatenate, zip(*parts, strict=True))
+    scored = Rows(np.empty((len(y), 0)), y, len(encoder.label.classes), weight=weights)
     if scored.classes and y.min() < 0:
         raise DamlError(
             f"label {encoder.label.column!r} has classes in rows that the model does not know; "

@@ -1,14 +1,12 @@
 """`daml_predict(model, rows)`: the rows with `daml_prediction` and, for classifiers, `daml_probability`."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.encoder import select_list
 from daml_sql.data.labels import Label
-from daml_sql.data.spool import read_batches, spool
-from daml_sql.prediction import Predictor, batch_rows
+from daml_sql.data.spool import spool
+from daml_sql.prediction import Predictor, map_batches
 from daml_sql.session import Arguments, Session
 from daml_sql.training import Training, snapshot
 from daml_sql.workers import open_workers
@@ -37,13 +35,9 @@ def run(session: Session, arguments: Arguments) -> str:
             session.con.execute("SET preserve_insertion_order = true")
             session.cleanup.callback(session.con.sql, "SET preserve_insertion_order = false")
         query = f"SELECT {select_list(predictor.encoder.select(rows))} FROM {rows.relation}"
-
-        def predictions() -> Iterator[pa.RecordBatch]:
-            for batch in read_batches(session, query, batch_rows(predictor.encoder)):
-                session.progress("Predicting")
-                yield pa.record_batch(list(predictor.predict(batch)), SCHEMA)
-
-        predicted = session.temp_table(f"SELECT * FROM {spool(session, SCHEMA, predictions())}")
+        columns = map_batches(session, query, predictor.encoder, predictor.predict)
+        batches = (pa.record_batch(list(pair), SCHEMA) for pair in columns)
+        predicted = session.temp_table(f"SELECT * FROM {spool(session, SCHEMA, batches)}")
     return f"SELECT {_select(session, rows, predictor.encoder.label)} FROM {rows.relation} POSITIONAL JOIN {predicted}"
 
 

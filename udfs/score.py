@@ -1,12 +1,14 @@
 """`daml_score(model, row)`: a vectorised function for the predicted value or the positive class's probability."""
 
+import threading
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import duckdb
 import pyarrow as pa
 
 from daml_sql.data.columns import Column
+from daml_sql.data.encoder import whole
 from daml_sql.data.features import Feature, Number
 from daml_sql.errors import DamlError
 from daml_sql.models.estimators import is_estimator
@@ -14,13 +16,16 @@ from daml_sql.prediction import Predictor
 from daml_sql.quoting import literal
 from daml_sql.session import Session
 from daml_sql.training import Training
+from daml_sql.workers import CORES, thread_budget
 
-NUMBER = r"^(U?\w*INT(EGER)?|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN)"
+ROW = "daml_row"
+END_OF_NAME = r"\x00"
+NUMBER = r"(U?\w*INT(EGER)?|BIGNUM|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)|BOOLEAN)"
 TYPE_NAMES = {
-    "number": NUMBER + "$",
-    "numbers": NUMBER + r"\[",
-    "text": r"^(VARCHAR|JSON|UUID|BIT|ENUM\((?s:.*)\))$",
-    "time": r"^(DATE|TIMESTAMP[\w ]*)$",
+    "number": NUMBER,
+    "numbers": NUMBER + r"(\[\d*\])+",
+    "text": rf"VARCHAR|JSON|UUID|BIT|ENUM\([^{END_OF_NAME}]*\)",
+    "time": r"DATE|TIMESTAMP[\w ]*",
 }
 
 
@@ -30,42 +35,60 @@ class Scorer:
 
     predictor: Predictor
     con: duckdb.DuckDBPyConnection
+    # DuckDB's threads that have called so far. They share the cores, or the model's threads would crowd them.
+    _callers: set[int] = field(default_factory=set)
 
-    def argument(self, row: str) -> str:
-        """SQL that turns the user's struct into the values that the encoder takes."""
-        encoder, fields = self.predictor.encoder, []
-        for i, feature in enumerate(encoder.features):
-            fields.append(f"f{i} := {self._checked(feature, _field(row, feature.column))}")
+    def expression(self, function: str, row: str) -> str:
+        """SQL that scores the user's struct. It names the struct once, as DuckDB binds every field at each mention."""
+        label = self.predictor.encoder.label
+        is_scored = f"{ROW} IS DISTINCT FROM NULL AND {self._type_check()}"  # IS NOT NULL would refuse *COLUMNS(*)
+        score = f"invoke(lambda {ROW}: CASE WHEN {is_scored} THEN {function}({self._argument()}) END, ({row}))"
+        is_number = len(label.classes) == 2 or (not label.classes and label.kind == "number")
+        return score if is_number else label.decode(self.con, score)
+
+    def _argument(self) -> str:
+        """The values that the encoder takes."""
+        encoder = self.predictor.encoder
+        fields = [f"f{i} := {self._select(feature)}" for i, feature in enumerate(encoder.features)]
         if encoder.keeps_raw:
-            fields += [f"r{i} := {_field(row, name)}" for i, name in enumerate(encoder.columns)]
+            fields += [f"r{i} := {_field(name)}" for i, name in enumerate(encoder.columns)]
         return f"struct_pack({', '.join(fields)})"
 
-    def _checked(self, feature: Feature, value: str) -> str:
-        """The struct's types are unknown here, so the SQL must bind for any type and refuse a wrong one as it runs."""
-        trained = Column(feature.column, self.con.sqltype(feature.type), value)
+    def _select(self, feature: Feature) -> str:
+        """The struct's types are unknown here, so the SQL must bind for any type."""
+        value = _field(feature.column)
         if feature.kind == "time":
             zoned, plain = (f"epoch(TRY_CAST({value} AS {type}))" for type in ("TIMESTAMPTZ", "TIMESTAMP"))
-            selected = f"CASE WHEN typeof({value}) LIKE '%ZONE' THEN {zoned} ELSE {plain} END"
-        elif feature.kind in ("number", "numbers"):
-            selected = feature.select(replace(trained, type=self.con.sqltype("DOUBLE" + "[]" * trained.depth)))
-        else:
-            selected = feature.select(trained)
-        if feature.kind not in TYPE_NAMES or (feature.kind == "text" and isinstance(feature, Number)):
-            return selected
-        fits = (
-            f"{value} IS NOT DISTINCT FROM NULL OR regexp_matches(typeof({value}), {literal(TYPE_NAMES[feature.kind])})"
-        )
-        before, after = literal(f"column {feature.column!r} is "), literal(f" in row but {feature.type} in train")
-        message = f"{before} || typeof({value}) || {after}"
-        return f"CASE WHEN {fits} THEN {selected} ELSE error({message}) END"
+            return f"CASE WHEN typeof({value}) LIKE '%ZONE' THEN {zoned} ELSE {plain} END"
+        trained = Column(feature.column, self.con.sqltype(feature.type), value)
+        if feature.kind in ("number", "numbers"):
+            trained = replace(trained, type=self.con.sqltype("DOUBLE" + "[]" * trained.depth))
+        return feature.select(trained)
 
-    def result(self, call: str) -> str:
-        label = self.predictor.encoder.label
-        is_number = len(label.classes) == 2 or (not label.classes and label.kind == "number")
-        return call if is_number else label.decode(self.con, call)
+    def _type_check(self) -> str:
+        """True, or an error that names the first column with a value of the wrong kind."""
+        types, refusals = defaultdict(list), []
+        for feature in self.predictor.encoder.features:
+            if feature.kind not in TYPE_NAMES or (feature.kind == "text" and isinstance(feature, Number)):
+                continue
+            value, pattern = _field(feature.column), TYPE_NAMES[feature.kind]
+            types[pattern].append(f"typeof({value})")
+            before, after = literal(f"column {feature.column!r} is "), literal(f" in row but {feature.type} in train")
+            is_wrong = (
+                f"{value} IS DISTINCT FROM NULL AND regexp_full_match(typeof({value}), {literal(pattern)}) = false"
+            )
+            refusals.append(f"WHEN {is_wrong} THEN error({before} || typeof({value}) || {after})")
+        # Testing each kind's types together spares a test per column in every batch.
+        all_fit = [
+            f"regexp_full_match(concat_ws(chr(0), {', '.join(names)}, ''), {literal(f'(({pattern}){END_OF_NAME})*')})"
+            for pattern, names in types.items()
+        ]
+        return f"CASE WHEN {' AND '.join(['true', *all_fit])} THEN true {' '.join(refusals)} ELSE true END"
 
     def __call__(self, rows: pa.Array | pa.ChunkedArray) -> pa.Array:
-        value, probability = self.predictor.predict(pa.Table.from_struct_array(rows))
+        self._callers.add(threading.get_ident())
+        with thread_budget(max(1, CORES // len(self._callers))):
+            value, probability = self.predictor.predict(pa.RecordBatch.from_struct_array(whole(rows)))
         return pa.array(probability if len(self.predictor.encoder.label.classes) == 2 else value)
 
 
@@ -73,8 +96,9 @@ def scorer(session: Session, model: str) -> Scorer:
     if is_estimator(model, session.estimators):
         raise DamlError(f"daml_score needs a stored model, and {model!r} is an estimator; see daml_create_model")
     training = Training(session, defaultdict(lambda: None, model=model, device="cpu"))
+    session.cleanup.enter_context(thread_budget(CORES))  # once, so that each batch need not set BLAS's threads
     return Scorer(Predictor(training.encoder, training.model), session.con)
 
 
-def _field(row: str, name: str) -> str:
-    return f"struct_extract({row}, {literal(name)})"
+def _field(name: str) -> str:
+    return f"struct_extract({ROW}, {literal(name)})"

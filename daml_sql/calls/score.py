@@ -54,8 +54,7 @@ class Scores:
         if model not in self._registered:
             self._registered[model] = self._register(model)
         name, scorer = self._registered[model]
-        score = scorer.result(f"{name}({scorer.argument(row)})")
-        return f"CASE WHEN ({row}) IS DISTINCT FROM NULL THEN {score} END"  # IS NOT NULL would refuse *COLUMNS(*)
+        return scorer.expression(name, row)
 
     def cause_of(self, error: duckdb.Error) -> BaseException | None:
         """What went wrong in a `daml_score`, if that is why the statement failed."""

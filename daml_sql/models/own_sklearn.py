@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import sklearn
 from scipy.special import softmax
 from sklearn import preprocessing
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
-from threadpoolctl import ThreadpoolController
 
 from daml_sql.errors import DamlError
 from daml_sql.models.base import Estimator, Model
 from daml_sql.reading import Reading
 from daml_sql.rows import Array, Rows
-from daml_sql.workers import threads_per_fit
+from daml_sql.workers import openmp_within_budget
 
 # These undo our standardising, so a pipeline that starts with one loses nothing by taking encoded features.
 SCALERS = (preprocessing.StandardScaler, preprocessing.MinMaxScaler, preprocessing.RobustScaler)
@@ -55,7 +54,7 @@ class FittedModel(Model):
 
     def _call(self, method: str, rows: Rows) -> Array:
         try:
-            with _openmp().limit(limits=threads_per_fit()):
+            with openmp_within_budget(sklearn):
                 result = np.asarray(getattr(self.fitted, method)(self.estimator.inputs(rows, self.rows)), float)
         except Exception as error:
             raise DamlError(f"the {self.estimator.name} estimator failed to predict: {error}") from error
@@ -103,7 +102,7 @@ class OwnSklearn(Estimator):
             taken, options = rows.take(_in_proportion(rows.weights)), {}
         if rows.classes and len(np.unique(taken.y)) < 2:
             return FittedModel(self, taken, None)
-        with _openmp().limit(limits=threads_per_fit()):
+        with openmp_within_budget(sklearn):
             estimator.fit(self.inputs(taken, rows), taken.y, **options)
         return FittedModel(self, rows, estimator)
 
@@ -145,8 +144,3 @@ def as_frame(raw: pa.Table, trained: pa.Schema) -> Any:
 def _in_proportion(weights: Array) -> Array:
     """As many positions as there are weights, each repeated in proportion to its weight."""
     return np.searchsorted(np.cumsum(weights / weights.mean()), np.arange(len(weights)) + 0.5)
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")

@@ -17,7 +17,7 @@ import xgboost
 from daml_sql.errors import DamlError
 from daml_sql.models.base import Embedding, HeadedModel, Link
 from daml_sql.models.device import choose_device
-from daml_sql.models.trees import NATIVE_NAMES, TreeModel, Trees
+from daml_sql.models.trees import FOR_PREDICTING, NATIVE_NAMES, TreeModel, Trees
 from daml_sql.reading import Reading
 from daml_sql.rows import Array, Rows
 from daml_sql.workers import threads_per_fit
@@ -50,7 +50,7 @@ class OwnTreeModel(HeadedModel):
     def _margins(self, inputs: Rows) -> Array:
         if self.link.classes or not len(inputs):
             return self.trees.margins(inputs)
-        return self.link.targets(self.trees.booster.inplace_predict(inputs.x).astype(float))[:, None]
+        return self.link.targets(self.trees.outputs(inputs, "value").astype(float))
 
     def dump(self) -> dict[str, Array]:
         return self.trees.dump() | {"columns": np.array(self.estimator.columns_signature)}
@@ -128,7 +128,7 @@ class OwnTrees(Trees):
         self._check(rows)
         booster = self._booster[: self._rounds]
         booster.feature_names = None
-        booster.set_param({"device": "cpu", "n_jobs": threads_per_fit()})
+        booster.set_param(FOR_PREDICTING)
         return self._model(Link.fit(rows), booster)
 
     def _fit(self, rows: Rows) -> OwnTreeModel:  # type: ignore[override]
@@ -139,7 +139,7 @@ class OwnTrees(Trees):
         types = {"feature_types": self._booster.feature_types, "enable_categorical": True}
         data = xgboost.DMatrix(x, rows.y, weight=rows.weight, nthread=threads_per_fit(), **types)
         booster = xgboost.train(params | {"verbosity": 0}, data, rounds)
-        booster.set_param({"device": "cpu"})
+        booster.set_param(FOR_PREDICTING)
         return self._model(Link.fit(rows), booster)
 
     def settings(self, classes: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import xgboost
@@ -12,7 +12,7 @@ from daml_sql.errors import DamlError
 from daml_sql.models.base import Embedding, Estimator, HeadedModel, Link
 from daml_sql.models.device import choose_device
 from daml_sql.rows import Array, Rows
-from daml_sql.workers import threads_per_fit
+from daml_sql.workers import openmp_within_budget, threads_per_fit
 
 if TYPE_CHECKING:
     from daml_sql.models.forest import Forest
@@ -31,6 +31,8 @@ RESERVED = {"booster", "callbacks", "device", "early_stopping_rounds", "enable_c
 RESERVED |= {"feature_weights", "importance_type", "missing", "multi_strategy", "num_parallel_tree"}
 # Below this many cells, threads cost more than they save.
 CELLS_PER_THREAD = 100_000
+# With no thread count of its own, a booster takes that of the thread which asks it to predict.
+FOR_PREDICTING = {"n_jobs": 0, "nthread": 0, "device": "cpu"}
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,19 @@ class TreeModel(HeadedModel):
     def margins(self, rows: Rows) -> Array:
         if not len(rows):
             return np.zeros((0, self.link.outputs), np.float32)
-        return self.booster.inplace_predict(rows.x, predict_type="margin").reshape(len(rows), -1)
+        return self.outputs(rows, "margin")
+
+    def outputs(self, rows: Rows, kind: Literal["margin", "value"]) -> Array:
+        with openmp_within_budget(xgboost):
+            return self.booster.inplace_predict(rows.x, predict_type=kind).reshape(len(rows), -1)
 
     def embed(self, rows: Rows) -> Embedding:
         return Embedding(self.margins(rows), leaves=self._leaves(rows), leaf_count=self._forest.size)
 
     def nodes(self, rows: Rows) -> Array:
         """(rows, trees), each tree numbering its own leaves."""
-        found = self.booster.predict(xgboost.DMatrix(rows.x, nthread=_threads(rows)), pred_leaf=True)
+        with openmp_within_budget(xgboost):
+            found = self.booster.predict(xgboost.DMatrix(rows.x, nthread=_threads(rows)), pred_leaf=True)
         return found.reshape(len(rows), -1).astype(np.int32)
 
     def _leaves(self, rows: Rows) -> Array:
@@ -74,7 +81,7 @@ class Trees(Estimator):
         rounds = params.pop("n_estimators")
         data = xgboost.DMatrix(rows.x, link.targets(rows.y), weight=rows.weight, nthread=threads)
         booster = xgboost.train(params | {"device": choose_device(self.device, "xgboost", rows.x.size)}, data, rounds)
-        booster.set_param({"n_jobs": threads_per_fit(), "device": "cpu"})
+        booster.set_param(FOR_PREDICTING)
         return TreeModel(link, booster)
 
     def settings(self, classes: int) -> dict[str, Any]:
