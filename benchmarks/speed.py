@@ -17,6 +17,8 @@ from contextlib import chdir
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from statistics import median
+from timeit import timeit
 from typing import Any
 
 import duckdb
@@ -25,7 +27,7 @@ from inputs import WIDTHS, parquet
 BIN = Path(sys.executable).parent
 SMALL = 20_000
 TREES = {"max_depth": 6, "learning_rate": 0.1, "objective": "binary:logistic"}
-STATEMENTS = 20_000
+BLOCKS, BLOCK = 200, 50
 DBT_PROFILE = "bench: {target: t, outputs: {t: {type: duckdb, path: b.duckdb, plugins: [{module: daml_sql.dbt}]}}}"
 
 Work = Callable[[], object]
@@ -91,9 +93,17 @@ def in_dbt(sql: str) -> Work:
     return command("dbt", "run")
 
 
-def statements(module: str) -> Work:
-    con = __import__(module).connect()
-    return lambda: [con.execute("SELECT 1 + 1").fetchall() for _ in range(STATEMENTS)]
+def statement_overhead() -> str:
+    """Two processes differ by more than the overhead, so one process alternates between the two connections."""
+    import daml_sql
+
+    def microseconds(con: Any) -> float:
+        return timeit(lambda: con.execute("SELECT 1 + 1").fetchall(), number=BLOCK) / BLOCK * 1e6
+
+    ours = daml_sql.connect()
+    pairs = [(microseconds(ours), microseconds(ours.duckdb)) for _ in range(BLOCKS)]
+    more, plain = median(first - second for first, second in pairs), median(second for _, second in pairs)
+    return f"A plain statement takes {more:.0f} µs more than DuckDB's {plain:.0f} µs."
 
 
 def read_matrix(file: str) -> tuple[Any, Any]:
@@ -143,7 +153,9 @@ def cases(folder: Path, large: int) -> Iterator[tuple[str, str, tuple[Any, ...],
         "daml_score": "SELECT daml_score('m', t) FROM {pool} t",
         "daml_evaluate": "FROM daml_evaluate('m', {pool})",
     }.items():
-        yield "functions", f"`{name}`", (in_sql, big, sql), "a scan and XGBoost's predict", (predict, big)
+        for shape in WIDTHS if name != "daml_evaluate" else ["narrow"]:
+            data, against = Data(folder, shape, large), "a scan and XGBoost's predict"
+            yield "predictions", f"`{name}`, {shape}", (in_sql, data, sql), against, (predict, data)
     for name, sql in {
         "daml_value": "FROM daml_value({pool}, 'm', source := 'vendor')",
         "daml_compare": "FROM daml_compare({pool}, 'm', {k}, seeds := 1)",
@@ -159,7 +171,6 @@ def cases(folder: Path, large: int) -> Iterator[tuple[str, str, tuple[Any, ...],
     yield "interfaces", "`dbt run`", (in_dbt, inline), "`USING SAMPLE`", (in_dbt, sample)
     ours, theirs = ((command, "python", "-c", f"import {name}; {name}.connect()") for name in ("daml_sql", "duckdb"))
     yield "overheads", "import and connect", ours, "DuckDB", theirs
-    yield "overheads", f"{STATEMENTS:,} plain statements", (statements, "daml_sql"), "DuckDB", (statements, "duckdb")
 
 
 def measure(prepare: Callable[..., Work], *arguments: Any) -> tuple[float, float]:
@@ -177,7 +188,8 @@ def measure(prepare: Callable[..., Work], *arguments: Any) -> tuple[float, float
 
 
 @cache
-def in_fresh_process(step: tuple[Any, ...]) -> tuple[float, float]:
+def in_fresh_process(step: tuple[Any, ...], run: int = 0) -> tuple[float, float]:
+    """Cases with the same baseline share its measurement within a run."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(measure, *step).result()
 
@@ -185,6 +197,7 @@ def in_fresh_process(step: tuple[Any, ...]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="rows of a large pool; wide ones get a fifth")
+    parser.add_argument("--runs", type=int, default=1, help="of each case; the one with the median ratio is shown")
     parser.add_argument("--only", nargs="+", help="groups, such as functions, or parts of case names")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "daml-speed", help="for inputs")
     args = parser.parse_args()
@@ -192,11 +205,14 @@ def main() -> None:
     print("| Group | Case | Seconds | GB | Baseline | Seconds | GB | Time ratio |\n|---|---|--:|--:|---|--:|--:|--:|")
     for group, name, step, against, baseline in cases(args.folder.resolve(), args.rows):
         if not args.only or any(part == group or part in name for part in args.only):
-            (seconds, memory), (base, base_memory) = in_fresh_process(step), in_fresh_process(baseline)
+            runs = [(*in_fresh_process(step, run), *in_fresh_process(baseline, run)) for run in range(args.runs)]
+            seconds, memory, base, base_memory = sorted(runs, key=lambda run: run[0] / run[2])[args.runs // 2]
             figures = (
                 f"{seconds:.2f} | {memory:.2f} | {against} | {base:.2f} | {base_memory:.2f} | {seconds / base:.2f}"
             )
             print(f"| {group} | {name} | {figures} |", flush=True)
+    if not args.only or "overheads" in args.only:
+        print(f"\n{statement_overhead()}")
 
 
 if __name__ == "__main__":
