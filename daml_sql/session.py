@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import duckdb
+from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from daml_sql.errors import DamlError
 from daml_sql.quoting import identifier
@@ -42,6 +43,8 @@ class Session:
     interrupted: threading.Event = field(default_factory=threading.Event)
     cleanup: ExitStack = field(default_factory=ExitStack)
     display: Progress | None = None
+    # The SQL functions that have made a UDF in this statement, and what it raised. DuckDB keeps only the text.
+    udf_failures: dict[str, BaseException | None] = field(default_factory=dict)
 
     def progress(self, step: str, done: float = 0, total: float | None = None) -> None:
         """Report where the call is. This is also where an interrupt takes effect, so long work calls it often."""
@@ -63,6 +66,30 @@ class Session:
         name = name or self.borrow_name()
         self.con.register(name, rows)
         self.cleanup.callback(self.con.unregister, name)
+        return name
+
+    def temp_function(self, owner: str, body: Callable[[Any], Any], returns: str, volatile: bool = False) -> str:
+        """Make a vectorised UDF until the call ends. It belongs to the whole database, so its name is used once."""
+
+        def call(rows: Any) -> Any:
+            try:
+                return body(rows)
+            except BaseException as error:
+                self.udf_failures[owner] = error
+                raise
+
+        name, result = scratch_name(), self.con.sqltype(returns)
+        self.con.create_function(
+            name,
+            call,
+            None,
+            result,
+            type=PythonUDFType.ARROW,
+            null_handling=FunctionNullHandling.SPECIAL,
+            side_effects=volatile,
+        )
+        self.cleanup.callback(self.con.remove_function, name)
+        self.udf_failures[owner] = None
         return name
 
     def borrow_name(self) -> str:

@@ -11,6 +11,7 @@ from planted import make_tables
 
 import daml_sql
 from daml_sql import DamlError
+from daml_sql.prediction import Predictor
 from daml_sql.store.state import State, state_tables
 
 CREATE = "CALL daml_create_model('m', train := train, label := 'y', estimator := 'linear')"
@@ -87,6 +88,47 @@ def test_a_row_is_computed_once_for_its_score(shop):
 def test_a_score_can_filter_a_pool(shop):
     rows = shop.sql("FROM acquire((FROM pool p WHERE daml_score('m', p) > 0.5), 'm', 5, method := 'random')")
     assert shop.predict("m", rows).filter("daml_probability > 0.5").shape[0] == 5
+
+
+@pytest.fixture
+def predicted_rows(monkeypatch):
+    sizes, predict = [], Predictor.predict
+    monkeypatch.setattr(Predictor, "predict", lambda self, rows: (sizes.append(len(rows)), predict(self, rows))[1])
+    return sizes
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "FROM daml_predict('m', pool) WHERE daml_probability > 0.2 AND daml_probability < 0.9 ORDER BY daml_prediction",
+        "WITH p AS (FROM daml_predict('m', pool)) FROM p, p AS q WHERE p.id = q.id + 1",
+        "WITH p AS (FROM daml_predict('m', pool)) FROM acquire(p, 'm', 5, method := 'random')",
+    ],
+)
+def test_each_row_is_predicted_once(shop, predicted_rows, query):
+    assert shop.sql(query).fetchall()
+    assert sum(predicted_rows) == len(shop.table("pool"))
+
+
+def test_a_limit_stops_the_predicting(shop, predicted_rows):
+    shop.execute("CREATE TABLE large AS SELECT pool.* FROM pool, range(2000)")
+    assert len(shop.sql("FROM daml_predict('m', large) LIMIT 5")) == 5
+    assert sum(predicted_rows) < len(shop.table("large")) / 2
+
+
+def test_predictions_read_the_table_that_the_name_means(shop):
+    expected = probabilities(shop)
+    shop.execute("CREATE SCHEMA other; CREATE TABLE other.test AS FROM test; DELETE FROM test; USE other")
+    assert probabilities(shop) == expected
+    shop.execute("INSERT INTO test SELECT * EXCLUDE (daml_prediction, daml_probability) FROM daml_predict('m', test)")
+    assert probabilities(shop) == pytest.approx(2 * expected.expected)
+
+
+@pytest.mark.parametrize("query", ["FROM {}", "SELECT max(daml_probability) FROM {}", "FROM daml_evaluate('m', {})"])
+def test_a_failure_while_predicting_is_named(shop, monkeypatch, query):
+    monkeypatch.setattr(Predictor, "predict", lambda predictor, rows: 1 / 0)
+    with pytest.raises(DamlError, match=r"^daml_predict: ZeroDivisionError"):
+        shop.execute(query.format("daml_predict('m', test)"))
 
 
 def test_a_failure_while_scoring_is_named(shop, monkeypatch):

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.labelled import labelled_query
+from daml_sql.data.spool import read_batches
 from daml_sql.errors import DamlError
 from daml_sql.models.metrics import METRICS
-from daml_sql.prediction import map_batches
 from daml_sql.results import no_rows, result
 from daml_sql.rows import Array, Rows
 from daml_sql.session import Arguments, Session
@@ -15,6 +15,8 @@ from daml_sql.training import Training
 from daml_sql.workers import open_workers
 
 COLUMNS = {"metric": "VARCHAR", "value": "DOUBLE"}
+# A batch has one core, so even a modest table must make several.
+BATCH_CELLS = 500_000
 
 
 def describe(session: Session, arguments: Arguments) -> str:
@@ -25,7 +27,7 @@ def run(session: Session, arguments: Arguments) -> str:
     if is_empty(session, arguments["rows"]):
         return describe(session, arguments)
     training, table = Training(session, arguments), Columns(session, arguments["rows"])
-    with open_workers(None):
+    with open_workers(None) as workers:
         encoder = training.encoder
         encoder.require_features(table)
         model = training.model
@@ -34,7 +36,11 @@ def run(session: Session, arguments: Arguments) -> str:
             rows = encoder.encode(batch)
             return model.predict(rows), rows.y, rows.weights
 
-        parts = list(map_batches(session, labelled_query(session, table, encoder), encoder, predict))
+        batches = read_batches(session, labelled_query(session, table, encoder), encoder.batch_rows(BATCH_CELLS))
+        parts = []
+        for part in workers.stream(predict, batches):
+            session.progress("Evaluating")
+            parts.append(part)
     if not parts:
         raise DamlError(f"rows has no row with a label in {encoder.label.column!r}")
     predicted, y, weights = map(np.concatenate, zip(*parts, strict=True))

@@ -3,46 +3,37 @@
 import pyarrow as pa
 
 from daml_sql.data.columns import Columns, is_empty
-from daml_sql.data.encoder import select_list
 from daml_sql.data.labels import Label
-from daml_sql.data.spool import spool
-from daml_sql.prediction import Predictor, map_batches
+from daml_sql.prediction import Predictor, packed
 from daml_sql.session import Arguments, Session
-from daml_sql.training import Training, snapshot
-from daml_sql.workers import open_workers
+from daml_sql.training import Training
 
-SCHEMA = pa.schema({"daml__value": pa.float64(), "daml__probability": pa.float64()})
+PREDICTED = "STRUCT(value DOUBLE, probability DOUBLE)"
 
 
 def describe(session: Session, arguments: Arguments) -> str:
-    rows = Columns(session, arguments["rows"])
-    nothing = "(SELECT NULL::DOUBLE AS daml__value, NULL::DOUBLE AS daml__probability)"
-    select = _select(session, rows, Training(session, arguments).label_outline())
-    return f"SELECT {select} FROM {rows.relation}, {nothing} LIMIT 0"
+    rows, label = Columns(session, arguments["rows"]), Training(session, arguments).label_outline()
+    return f"{_query(session, rows, label, f'NULL::{PREDICTED}')} LIMIT 0"
 
 
 def run(session: Session, arguments: Arguments) -> str:
+    """The query predicts as it is read, so the rows are read once and never copied."""
     if is_empty(session, arguments["rows"]):
         return f"SELECT * FROM {session.temp_table(describe(session, arguments))}"
-    training = Training(session, arguments)
-    with open_workers(None):
-        predictor = Predictor(training.encoder, training.model)
-        predictor.encoder.require_features(Columns(session, arguments["rows"]))
-        # Predictions are matched to rows by position, so both come from one reading of the rows.
-        rows = snapshot(session, arguments["rows"])
-        [(keeps_order,)] = session.con.sql("SELECT current_setting('preserve_insertion_order')").fetchall()
-        if not keeps_order:
-            session.con.execute("SET preserve_insertion_order = true")
-            session.cleanup.callback(session.con.sql, "SET preserve_insertion_order = false")
-        query = f"SELECT {select_list(predictor.encoder.select(rows))} FROM {rows.relation}"
-        columns = map_batches(session, query, predictor.encoder, predictor.predict)
-        batches = (pa.record_batch(list(pair), SCHEMA) for pair in columns)
-        predicted = session.temp_table(f"SELECT * FROM {spool(session, SCHEMA, batches)}")
-    return f"SELECT {_select(session, rows, predictor.encoder.label)} FROM {rows.relation} POSITIONAL JOIN {predicted}"
+    predictor, rows = Predictor.open(Training(session, arguments)), Columns(session, arguments["rows"])
+    predictor.encoder.require_features(rows)
+
+    def predict(structs: pa.ChunkedArray) -> pa.Array:
+        return pa.StructArray.from_arrays(predictor.predict(structs), ["value", "probability"])
+
+    # Unless it is volatile, DuckDB would run the function again for each filter on its result.
+    function = session.temp_function("daml_predict", predict, PREDICTED, volatile=True)
+    return _query(session, rows, predictor.encoder.label, f"{function}({packed(predictor.encoder.select(rows))})")
 
 
-def _select(session: Session, rows: Columns, label: Label) -> str:
-    added = f"{label.decode(session.con, 'daml__value')} AS daml_prediction"
+def _query(session: Session, rows: Columns, label: Label, predicted: str) -> str:
+    added = f"{label.decode(session.con, 'daml__predicted.value')} AS daml_prediction"
     if label.classes:
-        added += ", daml__probability AS daml_probability"
-    return f"{rows.without('daml_prediction', 'daml_probability')}, {added}"
+        added += ", daml__predicted.probability AS daml_probability"
+    kept = rows.without("daml_prediction", "daml_probability")
+    return f"SELECT {kept}, {added} FROM (SELECT {kept}, {predicted} AS daml__predicted FROM {rows.relation})"

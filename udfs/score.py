@@ -1,22 +1,19 @@
 """`daml_score(model, row)`: a vectorised function for the predicted value or the positive class's probability."""
 
-import threading
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import duckdb
 import pyarrow as pa
 
 from daml_sql.data.columns import Column
-from daml_sql.data.encoder import whole
 from daml_sql.data.features import Feature, Number
 from daml_sql.errors import DamlError
 from daml_sql.models.estimators import is_estimator
-from daml_sql.prediction import Predictor
+from daml_sql.prediction import Predictor, packed
 from daml_sql.quoting import literal
 from daml_sql.session import Session
 from daml_sql.training import Training
-from daml_sql.workers import CORES, thread_budget
 
 ROW = "daml_row"
 END_OF_NAME = r"\x00"
@@ -31,12 +28,8 @@ TYPE_NAMES = {
 
 @dataclass(frozen=True)
 class Scorer:
-    """DuckDB calls it with Arrow structs, on any thread, and it never touches the connection."""
-
     predictor: Predictor
     con: duckdb.DuckDBPyConnection
-    # DuckDB's threads that have called so far. They share the cores, or the model's threads would crowd them.
-    _callers: set[int] = field(default_factory=set)
 
     def expression(self, function: str, row: str) -> str:
         """SQL that scores the user's struct. It names the struct once, as DuckDB binds every field at each mention."""
@@ -49,10 +42,10 @@ class Scorer:
     def _argument(self) -> str:
         """The values that the encoder takes."""
         encoder = self.predictor.encoder
-        fields = [f"f{i} := {self._select(feature)}" for i, feature in enumerate(encoder.features)]
+        select = {f"f{i}": self._select(feature) for i, feature in enumerate(encoder.features)}
         if encoder.keeps_raw:
-            fields += [f"r{i} := {_field(name)}" for i, name in enumerate(encoder.columns)]
-        return f"struct_pack({', '.join(fields)})"
+            select |= {f"r{i}": _field(name) for i, name in enumerate(encoder.columns)}
+        return packed(select)
 
     def _select(self, feature: Feature) -> str:
         """The struct's types are unknown here, so the SQL must bind for any type."""
@@ -86,9 +79,7 @@ class Scorer:
         return f"CASE WHEN {' AND '.join(['true', *all_fit])} THEN true {' '.join(refusals)} ELSE true END"
 
     def __call__(self, rows: pa.Array | pa.ChunkedArray) -> pa.Array:
-        self._callers.add(threading.get_ident())
-        with thread_budget(max(1, CORES // len(self._callers))):
-            value, probability = self.predictor.predict(pa.RecordBatch.from_struct_array(whole(rows)))
+        value, probability = self.predictor.predict(rows)
         return pa.array(probability if len(self.predictor.encoder.label.classes) == 2 else value)
 
 
@@ -96,8 +87,7 @@ def scorer(session: Session, model: str) -> Scorer:
     if is_estimator(model, session.estimators):
         raise DamlError(f"daml_score needs a stored model, and {model!r} is an estimator; see daml_create_model")
     training = Training(session, defaultdict(lambda: None, model=model, device="cpu"))
-    session.cleanup.enter_context(thread_budget(CORES))  # once, so that each batch need not set BLAS's threads
-    return Scorer(Predictor(training.encoder, training.model), session.con)
+    return Scorer(Predictor.open(training), session.con)
 
 
 def _field(name: str) -> str:

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import re
-from typing import TYPE_CHECKING, Any
-
-import duckdb
-from duckdb.func import FunctionNullHandling, PythonUDFType
+from typing import TYPE_CHECKING
 
 from daml_sql.calls.arguments import Binder, blamed_on
 from daml_sql.calls.declarations import Declaration, name_arguments
 from daml_sql.calls.find import SCORE, Call
 from daml_sql.calls.tokens import join
-from daml_sql.errors import DamlError
 from daml_sql.options import Option
 from daml_sql.quoting import identifier
-from daml_sql.session import scratch_name
 
 if TYPE_CHECKING:
     from daml_sql.calls.dry_run import DryRun
     from daml_sql.udfs.score import Scorer
 
 _ARGUMENTS = ("model", "row")
-_BAD_ROW = re.compile("Could not find key|struct_extract")
-_BAD_VALUE = re.compile(r"^Invalid Input Error: (column .*(in train|another spelling: .*))")
 _AFTER_A_COLUMN = (",", ")", ";", "from", "where", "union", "order", "group", "limit")
 
 
 class Scores:
-    """A UDF belongs to the whole database and must outlive its readers, so each has a name that is used once."""
+    """The `daml_score` calls of one statement, with one UDF for each model."""
 
     def __init__(self, binder: Binder, dry_run: DryRun | None) -> None:
         self._dry_run = dry_run
         self._binder = binder
         self._registered: dict[str, tuple[str, Scorer]] = {}
-        self._failure: BaseException | None = None  # DuckDB keeps only the text of a UDF's exception
 
     def splice(self, call: Call) -> None:
         binder, tokens = self._binder, self._binder.tokens
@@ -56,35 +47,9 @@ class Scores:
         name, scorer = self._registered[model]
         return scorer.expression(name, row)
 
-    def cause_of(self, error: duckdb.Error) -> BaseException | None:
-        """What went wrong in a `daml_score`, if that is why the statement failed."""
-        if self._registered and _BAD_ROW.search(str(error).partition("\n")[0]):
-            detail = str(error).partition("\n\nLINE ")[0]
-            return DamlError(f"row must be a struct, or a table's alias, with every feature of the model: {detail}")
-        if self._registered and (refusal := _BAD_VALUE.search(str(error))):
-            return DamlError(refusal[1])
-        return self._failure
-
     def _register(self, model: str) -> tuple[str, Scorer]:
         from daml_sql.udfs.score import scorer
 
         session = self._binder.session
-        name, score = scratch_name(), scorer(session, model)
-
-        def score_rows(rows: Any) -> Any:
-            try:
-                return score(rows)
-            except BaseException as error:
-                self._failure = error
-                raise
-
-        session.con.create_function(
-            name,
-            score_rows,
-            None,
-            duckdb.sqltypes.DOUBLE,
-            type=PythonUDFType.ARROW,
-            null_handling=FunctionNullHandling.SPECIAL,
-        )
-        session.cleanup.callback(session.con.remove_function, name)
-        return name, score
+        score = scorer(session, model)
+        return session.temp_function(SCORE, score, "DOUBLE"), score

@@ -19,6 +19,7 @@ from daml_sql.calls.parameters import Parameters
 from daml_sql.calls.score import Scores
 from daml_sql.calls.state_names import locate_state_tables
 from daml_sql.calls.tokens import Tokens
+from daml_sql.calls.udf_errors import cause_of
 from daml_sql.errors import DamlError, DamlWarning
 from daml_sql.functions import FUNCTIONS
 from daml_sql.interrupts import on_ctrl_c
@@ -63,27 +64,35 @@ class Runner:
             return self._splice_and_finish(Binder(session, tokens, parameters, caller), calls, finish)
 
     def _splice_and_finish(self, binder: Binder, calls: list[Call], finish: Finish) -> Any:
-        scores = Scores(binder, self.dry_run)
+        scores, session = Scores(binder, self.dry_run), binder.session
         for call in calls:
-            with self._failing_as(call.name):
+            with self._failing_as(call.name), self._explaining_udfs(session):
                 if call.name == SCORE:
                     scores.splice(call)
                     continue
                 with self._result(binder, call) as (query, scratch):
                     if _is_whole_statement(binder.tokens, call):  # which saves a copy of the rows
                         return finish(query, None)
-                    is_stored = FUNCTIONS[call.name].stores_its_rows and not call.described
-                    if is_stored:
-                        binder.session.cleanup.enter_context(closing(scratch.pop_all()))
-                    table = binder.session.temp_table(query, kind="VIEW" if is_stored else "TABLE")
+                    # Another call might read the rows many times, and must find the same ones.
+                    is_read_by_a_call = any(later.name != SCORE for later in calls[calls.index(call) + 1 :])
+                    streams = FUNCTIONS[call.name].streams and not call.described and not is_read_by_a_call
+                    if streams:
+                        session.cleanup.enter_context(closing(scratch.pop_all()))
+                    table = session.temp_table(query, kind="VIEW" if streams else "TABLE")
                 _splice(binder.tokens, call, table)
         values = binder.parameters.remaining()
-        try:
+        with self._explaining_udfs(session):
             return finish(str(binder.tokens), values)
+
+    @contextmanager
+    def _explaining_udfs(self, session: Session) -> Iterator[None]:
+        try:
+            yield
         except duckdb.Error as error:
-            if (cause := scores.cause_of(error)) is None:
+            if (found := cause_of(error, session.udf_failures)) is None:
                 raise
-            with self._failing_as(SCORE):
+            function, cause = found
+            with self._failing_as(function):
                 raise cause from None
 
     @contextmanager

@@ -24,7 +24,9 @@ from daml_sql.rows import Array, Block, Rows
 from daml_sql.session import Session
 
 MAX_COLUMNS = 10_000
+BATCH_CELLS = 2_000_000
 GROUP_CELLS = 65_536
+FEW_ROWS = 4096
 WEIGHT = "daml_weight"
 AS_TABLE = Reading()
 NULLS = {"other": "VARCHAR", "text": "VARCHAR", "texts": "VARCHAR[]", "numbers": "DOUBLE[]", "blob": "BLOB"}
@@ -119,6 +121,10 @@ class Encoder:
         encoded = {feature.column for feature in self.features}
         return [name for name in self.columns if self.keeps_raw or name in encoded]
 
+    def batch_rows(self, cells: int = BATCH_CELLS) -> int:
+        """How many rows to encode at a time."""
+        return min(max(cells // self.width, 16), 65_536)
+
     def with_classes(self, more: list[str]) -> Encoder:
         return replace(self, label=self.label.with_classes(more))
 
@@ -139,17 +145,21 @@ class Encoder:
         return select
 
     def matrix(self, batch: pa.Table | pa.RecordBatch) -> Array:
-        """(rows, width), in the order that is quicker to fill: by column for numbers, by row for one-hot blocks."""
+        """(rows, width), by row where that is as quick to fill: for few rows, or mostly one-hot blocks."""
         one_hot = sum(feature.width for feature in self.features if feature.block == "category")
-        x = np.zeros((self.width, len(batch)), np.float32, order="F" if one_hot > 0.75 * self.width else "C")
+        by_row = len(batch) <= FEW_ROWS or one_hot > 0.75 * self.width
+        x = np.zeros((self.width, len(batch)), np.float32, order="F" if by_row else "C")
         with np.errstate(over="ignore", invalid="ignore"):
             for group in self._groups(len(batch)):
-                columns = {f"f{i}": whole(batch[f"f{i}"]) for i in group}
                 out = x[self.layout[group[0]].start : self.layout[group[-1]].stop]
                 if len(group) == 1:
-                    self.features[group[0]].fill(columns.popitem()[1], out)
+                    self.features[group[0]].fill(whole(batch[f"f{group[0]}"]), out)
                 else:
-                    fill_together([cast(Number, self.features[i]) for i in group], pa.record_batch(columns), out)
+                    fill_together(
+                        [cast(Number, self.features[i]) for i in group],
+                        _one_batch(batch.select([f"f{i}" for i in group])),
+                        out,
+                    )
         return x.T
 
     def _groups(self, rows: int) -> list[list[int]]:
@@ -196,6 +206,10 @@ def _widened(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_dictionary(values.type):
         return values.cast(values.type.value_type)
     return values.cast(pa.float64()) if pa.types.is_decimal(values.type) else values
+
+
+def _one_batch(batch: pa.Table | pa.RecordBatch) -> pa.RecordBatch:
+    return batch if isinstance(batch, pa.RecordBatch) else batch.combine_chunks().to_batches()[0]
 
 
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -19,7 +19,6 @@ from daml_sql.data.pool import KEY, Pool, Sample
 from daml_sql.data.strata import Strata
 from daml_sql.errors import warn
 from daml_sql.jobs.assigning import Assigner, ByFeatures, BySource, Pass, assign_pool
-from daml_sql.prediction import batch_rows
 from daml_sql.rows import Array
 from daml_sql.store.assignments import lost_files
 from daml_sql.store.clusterings import cluster_sizes, find_clusterings, mend_clustering, save_clustering
@@ -65,7 +64,7 @@ def cluster_pool(
         # What the clusterer did is part of the recipe, so that no library upgrade can make a stored one stale.
         made_by = [[vars(feature) for feature in encoder.features], count, pool.seed, clusters[base].tolist()]
     recipe = _digest([name, made_by, total, pool.rows, pool.key and pool.key.name.lower(), source and source.lower()])
-    work = Pass(assign, total, batch_rows(encoder))
+    work = Pass(assign, total, encoder.batch_rows())
     store = cache(partial(_find_or_store, pool, sample, select, work, name, recipe, folder))
     if sample.is_whole_pool:
         return Clustering(store(), clusters, cluster_sizes(session, store()))
