@@ -10,8 +10,10 @@ import pytest
 import xgboost
 from estimator_cases import OWN, frame, make_tables
 from planted import column, create, one
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -51,6 +53,17 @@ def test_a_pipeline_reads_free_text_and_any_other_column(con):
     assert not hasattr(pipeline[-1], "coef_")
     assert scores(con) == pytest.approx(pipeline.fit(train, train["y"]).predict_proba(val)[:, 1], abs=1e-4)
     assert one(con, "SELECT count(*) FROM acquire(pool, 'm', 10, method := 'nn')") == 10
+
+
+def test_scikit_learns_configuration_holds_on_every_thread(con):
+    make_tables(con, 2)
+    by_name = [make_column_transformer((StandardScaler(), [name])) for name in ("x", "standardscaler__x")]
+    with config_context(transform_output="pandas"):
+        store(con, make_pipeline(*by_name, SimpleImputer(), LogisticRegression()))
+        assert dict(con.evaluate("m", "val").fetchall())["auc"] == pytest.approx(
+            one(con, "SELECT score FROM daml.models")
+        )
+        assert con.predict("m", "val").df()["daml_probability"].to_numpy() == pytest.approx(scores(con))
 
 
 def test_a_pipeline_takes_tables_whose_types_differ(con):

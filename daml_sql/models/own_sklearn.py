@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,7 +55,7 @@ class FittedModel(Model):
 
     def _call(self, method: str, rows: Rows) -> Array:
         try:
-            with openmp_within_budget(sklearn):
+            with self.estimator.running():
                 result = np.asarray(getattr(self.fitted, method)(self.estimator.inputs(rows, self.rows)), float)
         except Exception as error:
             raise DamlError(f"the {self.estimator.name} estimator failed to predict: {error}") from error
@@ -77,6 +78,8 @@ class FittedModel(Model):
 class OwnSklearn(Estimator):
     template: Any = field(kw_only=True)
     name: str = field(kw_only=True)  # type: ignore[misc]
+    # scikit-learn keeps its configuration by thread, and the estimator may run on any.
+    config: dict[str, Any] = field(kw_only=True, default_factory=sklearn.get_config)
 
     @property
     def reading(self) -> Reading:
@@ -102,9 +105,14 @@ class OwnSklearn(Estimator):
             taken, options = rows.take(_in_proportion(rows.weights)), {}
         if rows.classes and len(np.unique(taken.y)) < 2:
             return FittedModel(self, taken, None)
-        with openmp_within_budget(sklearn):
+        with self.running():
             estimator.fit(self.inputs(taken, rows), taken.y, **options)
         return FittedModel(self, rows, estimator)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with sklearn.config_context(**self.config), openmp_within_budget(sklearn):
+            yield
 
     def _configured(self) -> Any:
         """Seeded, and without parallel jobs, which would sum in any order and crowd our own threads."""
