@@ -12,8 +12,8 @@ class Function:
     name: str
     positional: tuple[str, ...]
     options: type
-    # Whether its result may be computed as the statement reads it, which spares a copy.
-    streams: bool = False
+    # Whether its result is a query that does the work as it is read, so that a statement may need no copy.
+    is_lazy: bool = False
 
     def load(self) -> ModuleType:
         """Imported on first use, which keeps `import daml_sql` light."""
@@ -31,7 +31,7 @@ FUNCTIONS = {
         Function("daml_trace", ("pool",), options.TraceOptions),
         Function("daml_prune", ("keep",), options.PruneOptions),
         Function("daml_drop_model", ("name",), options.NoOptions),
-        Function("daml_predict", ("model", "rows"), options.ModelOptions, streams=True),
+        Function("daml_predict", ("model", "rows"), options.ModelOptions, is_lazy=True),
         Function("daml_evaluate", ("model", "rows"), options.ModelOptions),
     )
 }

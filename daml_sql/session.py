@@ -89,7 +89,7 @@ class Session:
             side_effects=volatile,
         )
         self.cleanup.callback(self.con.remove_function, name)
-        self.udf_failures[owner] = None
+        self.udf_failures.setdefault(owner)
         return name
 
     def borrow_name(self) -> str:

@@ -69,6 +69,7 @@ def test_a_row_may_be_packed_from_columns_or_be_null(shop):
         "SELECT sum(s) FROM (SELECT daml_score('m', first(t) OVER (PARTITION BY n)) AS s FROM numbered t)",
         "SELECT list_sum([daml_score('m', r) FOR r IN list(t)]) FROM test t",
         "SELECT sum(s) FROM (SELECT daml_score('m', t) AS s FROM numbered t GROUP BY n, daml_score('m', t))",
+        "SELECT max(s) FROM (SELECT sum(daml_score('m', t)) OVER (ORDER BY daml_score('m', t)) AS s FROM test t)",
         "SELECT sum((SELECT daml_score('m', t))) FROM test t",
         "SELECT sum(daml_score('m', t)) FROM test t JOIN (SELECT -1 AS least) ON daml_score('m', t) > least",
         "SELECT sum(daml_score('m', t)) FROM (SELECT *, 1 AS daml_row FROM test) t",
@@ -108,6 +109,27 @@ def predicted_rows(monkeypatch):
 def test_each_row_is_predicted_once(shop, predicted_rows, query):
     assert shop.sql(query).fetchall()
     assert sum(predicted_rows) == len(shop.table("pool"))
+
+
+@pytest.mark.parametrize("option", ["OVERWRITE", "OVERWRITE_OR_IGNORE"])
+def test_predictions_can_replace_the_lake_they_came_from(shop, tmp_path, option):
+    lake, how = tmp_path / "lake", f"(FORMAT parquet, PARTITION_BY y, {option})"
+    shop.execute(f"COPY test TO '{lake}' {how}")
+    shop.execute(f"COPY (FROM daml_predict('m', '{lake}')) TO '{lake}' {how}")
+    assert shop.sql(f"SELECT sum(daml_probability) FROM '{lake}/*/*.parquet'").fetchall() == [(probabilities(shop),)]
+
+
+def test_random_rows_to_predict_are_drawn_once(shop):
+    drawn = "daml_predict('m', (FROM pool USING SAMPLE 20))"
+    assert len(shop.sql(f"WITH p AS NOT MATERIALIZED (FROM {drawn}) FROM p JOIN p AS q USING (id)")) == 20
+    assert shop.sql(f"PIVOT (SELECT id FROM {drawn}) ON id USING count(*)").fetchall() == [(1,) * 20]
+
+
+def test_rows_to_predict_may_be_a_pivot(shop):
+    shop.execute("CREATE TABLE long AS UNPIVOT (SELECT id, colour, a, b, c FROM pool) ON a, b, c")
+    wide = "PIVOT long ON name USING first(value)"
+    shop.execute("CREATE TABLE predicted AS FROM daml_predict('m', ?)", [wide])
+    assert len(shop.table("predicted")) == len(shop.table("pool"))
 
 
 def test_a_limit_stops_the_predicting(shop, predicted_rows):

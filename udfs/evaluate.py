@@ -16,7 +16,7 @@ from daml_sql.workers import open_workers
 
 COLUMNS = {"metric": "VARCHAR", "value": "DOUBLE"}
 # A batch has one core, so even a modest table must make several.
-BATCH_CELLS = 500_000
+TASK_CELLS = 500_000
 
 
 def describe(session: Session, arguments: Arguments) -> str:
@@ -36,7 +36,7 @@ def run(session: Session, arguments: Arguments) -> str:
             rows = encoder.encode(batch)
             return model.predict(rows), rows.y, rows.weights
 
-        batches = read_batches(session, labelled_query(session, table, encoder), encoder.batch_rows(BATCH_CELLS))
+        batches = read_batches(session, labelled_query(session, table, encoder), encoder.batch_rows(TASK_CELLS))
         parts = []
         for part in workers.stream(predict, batches):
             session.progress("Evaluating")

@@ -5,7 +5,7 @@ import pyarrow as pa
 from daml_sql.data.columns import Columns, is_empty
 from daml_sql.data.labels import Label
 from daml_sql.prediction import Predictor, packed
-from daml_sql.session import Arguments, Session
+from daml_sql.session import Arguments, Session, scratch_name
 from daml_sql.training import Training
 
 PREDICTED = "STRUCT(value DOUBLE, probability DOUBLE)"
@@ -19,7 +19,7 @@ def describe(session: Session, arguments: Arguments) -> str:
 def run(session: Session, arguments: Arguments) -> str:
     """The query predicts as it is read, so the rows are read once and never copied."""
     if is_empty(session, arguments["rows"]):
-        return f"SELECT * FROM {session.temp_table(describe(session, arguments))}"
+        return describe(session, arguments)
     predictor, rows = Predictor.open(Training(session, arguments)), Columns(session, arguments["rows"])
     predictor.encoder.require_features(rows)
 
@@ -32,8 +32,9 @@ def run(session: Session, arguments: Arguments) -> str:
 
 
 def _query(session: Session, rows: Columns, label: Label, predicted: str) -> str:
-    added = f"{label.decode(session.con, 'daml__predicted.value')} AS daml_prediction"
+    both = scratch_name()
+    added = f"{label.decode(session.con, f'{both}.value')} AS daml_prediction"
     if label.classes:
-        added += ", daml__predicted.probability AS daml_probability"
+        added += f", {both}.probability AS daml_probability"
     kept = rows.without("daml_prediction", "daml_probability")
-    return f"SELECT {kept}, {added} FROM (SELECT {kept}, {predicted} AS daml__predicted FROM {rows.relation})"
+    return f"SELECT {kept}, {added} FROM (SELECT {kept}, {predicted} AS {both} FROM {rows.relation})"

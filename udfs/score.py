@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from daml_sql.data.columns import Column
+from daml_sql.data.encoder import whole
 from daml_sql.data.features import Feature, Number
 from daml_sql.errors import DamlError
 from daml_sql.models.estimators import is_estimator
@@ -34,7 +35,7 @@ class Scorer:
     def expression(self, function: str, row: str) -> str:
         """SQL that scores the user's struct. It names the struct once, as DuckDB binds every field at each mention."""
         label = self.predictor.encoder.label
-        is_scored = f"{ROW} IS DISTINCT FROM NULL AND {self._type_check()}"  # IS NOT NULL would refuse *COLUMNS(*)
+        is_scored = f"{ROW} IS DISTINCT FROM NULL"  # IS NOT NULL would refuse *COLUMNS(*)
         score = f"invoke(lambda {ROW}: CASE WHEN {is_scored} THEN {function}({self._argument()}) END, ({row}))"
         is_number = len(label.classes) == 2 or (not label.classes and label.kind == "number")
         return score if is_number else label.decode(self.con, score)
@@ -45,7 +46,7 @@ class Scorer:
         select = {f"f{i}": self._select(feature) for i, feature in enumerate(encoder.features)}
         if encoder.keeps_raw:
             select |= {f"r{i}": _field(name) for i, name in enumerate(encoder.columns)}
-        return packed(select)
+        return packed(select | {"refusal": self._refusal()})
 
     def _select(self, feature: Feature) -> str:
         """The struct's types are unknown here, so the SQL must bind for any type."""
@@ -53,13 +54,18 @@ class Scorer:
         if feature.kind == "time":
             zoned, plain = (f"epoch(TRY_CAST({value} AS {type}))" for type in ("TIMESTAMPTZ", "TIMESTAMP"))
             return f"CASE WHEN typeof({value}) LIKE '%ZONE' THEN {zoned} ELSE {plain} END"
+        if feature.kind == "duration":
+            return f"epoch(coalesce({value}, NULL::{self.con.sqltype(feature.type)}))"  # a bare NULL has no epoch
         trained = Column(feature.column, self.con.sqltype(feature.type), value)
         if feature.kind in ("number", "numbers"):
             trained = replace(trained, type=self.con.sqltype("DOUBLE" + "[]" * trained.depth))
         return feature.select(trained)
 
-    def _type_check(self) -> str:
-        """True, or an error that names the first column with a value of the wrong kind."""
+    def _refusal(self) -> str:
+        """NULL, or a message about the first column with a value of the wrong kind.
+
+        SQL's `error` would make the score volatile, and a window could not be ordered by it.
+        """
         types, refusals = defaultdict(list), []
         for feature in self.predictor.encoder.features:
             if feature.kind not in TYPE_NAMES or (feature.kind == "text" and isinstance(feature, Number)):
@@ -70,15 +76,17 @@ class Scorer:
             is_wrong = (
                 f"{value} IS DISTINCT FROM NULL AND regexp_full_match(typeof({value}), {literal(pattern)}) = false"
             )
-            refusals.append(f"WHEN {is_wrong} THEN error({before} || typeof({value}) || {after})")
+            refusals.append(f"WHEN {is_wrong} THEN {before} || typeof({value}) || {after}")
         # Testing each kind's types together spares a test per column in every batch.
         all_fit = [
             f"regexp_full_match(concat_ws(chr(0), {', '.join(names)}, ''), {literal(f'(({pattern}){END_OF_NAME})*')})"
             for pattern, names in types.items()
         ]
-        return f"CASE WHEN {' AND '.join(['true', *all_fit])} THEN true {' '.join(refusals)} ELSE true END"
+        return f"CASE WHEN {' AND '.join(['true', *all_fit])} THEN NULL::VARCHAR {' '.join(refusals)} END"
 
     def __call__(self, rows: pa.Array | pa.ChunkedArray) -> pa.Array:
+        if len(refusals := whole(rows).field("refusal").drop_null()):
+            raise DamlError(refusals[0].as_py())
         value, probability = self.predictor.predict(rows)
         return pa.array(probability if len(self.predictor.encoder.label.classes) == 2 else value)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from threading import Event
 from types import FrameType
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from daml_sql.calls.dry_run import DryRun
 
 MAX_NESTING = 16
+# These can read a subquery twice, or change the files under it.
+_NEEDS_A_COPY = re.compile(r"\b(pivot|not\s+materialized|recursive|overwrite|append|use_tmp_file)", re.IGNORECASE)
 
 # Takes the edited statement and its parameters, and runs it to the end.
 Finish = Callable[[str, Any], Any]
@@ -66,16 +69,16 @@ class Runner:
     def _splice_and_finish(self, binder: Binder, calls: list[Call], finish: Finish) -> Any:
         scores, session = Scores(binder, self.dry_run), binder.session
         for call in calls:
-            with self._failing_as(call.name), self._explaining_udfs(session):
+            with self._failing_as(call.name):
                 if call.name == SCORE:
                     scores.splice(call)
                     continue
-                with self._result(binder, call) as (query, scratch):
+                is_lazy = FUNCTIONS[call.name].is_lazy and not call.described
+                explaining = self._explaining_udfs(session) if is_lazy else nullcontext()
+                with self._result(binder, call) as (query, scratch), explaining:
                     if _is_whole_statement(binder.tokens, call):  # which saves a copy of the rows
                         return finish(query, None)
-                    # Another call might read the rows many times, and must find the same ones.
-                    is_read_by_a_call = any(later.name != SCORE for later in calls[calls.index(call) + 1 :])
-                    streams = FUNCTIONS[call.name].streams and not call.described and not is_read_by_a_call
+                    streams = is_lazy and _reads_once(binder.tokens, query, calls[calls.index(call) + 1 :])
                     if streams:
                         session.cleanup.enter_context(closing(scratch.pop_all()))
                     table = session.temp_table(query, kind="VIEW" if streams else "TABLE")
@@ -89,7 +92,7 @@ class Runner:
         try:
             yield
         except duckdb.Error as error:
-            if (found := cause_of(error, session.udf_failures)) is None:
+            if (found := cause_of(error, session.udf_failures, self.interrupted.is_set())) is None:
                 raise
             function, cause = found
             with self._failing_as(function):
@@ -121,6 +124,11 @@ class Runner:
             is_explained = isinstance(error, DamlError | duckdb.Error)
             message = str(error) if is_explained else f"{type(error).__name__}: {error}"
             raise DamlError(message if message.startswith(function) else f"{function}: {message}") from error
+
+
+def _reads_once(tokens: Tokens, query: str, later: list[Call]) -> bool:
+    """Whether the statement surely treats the query as it would a table of its rows. A later call might read them."""
+    return all(call.name == SCORE for call in later) and not _NEEDS_A_COPY.search(f"{tokens} {query}")
 
 
 def _is_whole_statement(tokens: Tokens, call: Call) -> bool:

@@ -32,7 +32,7 @@ RESERVED |= {"feature_weights", "importance_type", "missing", "multi_strategy", 
 # Below this many cells, threads cost more than they save.
 CELLS_PER_THREAD = 100_000
 # With no thread count of its own, a booster takes that of the thread which asks it to predict.
-FOR_PREDICTING = {"n_jobs": 0, "nthread": 0, "device": "cpu"}
+FOR_PREDICTING = {"n_jobs": 0, "device": "cpu"}
 
 
 @dataclass(frozen=True)
