@@ -196,7 +196,7 @@ def in_fresh_process(step: tuple[Any, ...], run: int = 0) -> tuple[float, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="rows of a large pool; wide ones get a fifth")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="rows of a large pool; a fifth for a wide acquire")
     parser.add_argument("--runs", type=int, default=1, help="of each case; the one with the median ratio is shown")
     parser.add_argument("--only", nargs="+", help="groups, such as functions, or parts of case names")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "daml-speed", help="for inputs")

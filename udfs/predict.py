@@ -17,7 +17,7 @@ def describe(session: Session, arguments: Arguments) -> str:
 
 
 def run(session: Session, arguments: Arguments) -> str:
-    """The query predicts as it is read, so the rows are read once and never copied."""
+    """The query predicts as it is read, so each prediction is of the row that it comes with."""
     if is_empty(session, arguments["rows"]):
         return describe(session, arguments)
     predictor, rows = Predictor.open(Training(session, arguments)), Columns(session, arguments["rows"])
